@@ -1,0 +1,3 @@
+//! Whole-process tests: each builds a program whose heap is known, runs it, and asks the CLI.
+
+mod support;

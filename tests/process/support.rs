@@ -1,0 +1,192 @@
+//! Builds the test programs and the CLI, and runs them as a user would.
+
+use std::collections::HashMap;
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+use std::sync::Mutex;
+
+use heapsight_format::{Snapshot, file, run_folder};
+use serde_json::Value;
+use tempfile::TempDir;
+
+/// A cargo profile of the root manifest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Build {
+    Dev,
+    /// Cargo's default release: symbols, and no debug info.
+    Release,
+    Lines,
+    Debug,
+    Lto,
+    Stripped,
+}
+
+impl Build {
+    fn profile(self) -> &'static str {
+        match self {
+            Self::Dev => "dev",
+            Self::Release => "release",
+            Self::Lines => "release-lines",
+            Self::Debug => "release-debug",
+            Self::Lto => "release-lto",
+            Self::Stripped => "release-stripped",
+        }
+    }
+}
+
+/// An example of any package in the workspace, ready to run with a folder of its own.
+pub struct Program {
+    pub command: Command,
+    folder: TempDir,
+}
+
+impl Program {
+    pub fn new(name: &str, build: Build) -> Self {
+        Self::at(&example(name, build))
+    }
+
+    pub fn at(executable: &Path) -> Self {
+        let folder = TempDir::new().unwrap();
+        let mut command = without_settings(executable);
+        command.current_dir(folder.path());
+        Self { command, folder }
+    }
+
+    pub fn arg(mut self, argument: impl AsRef<OsStr>) -> Self {
+        self.command.arg(argument);
+        self
+    }
+
+    pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        self.command.env(name, value);
+        self
+    }
+
+    /// Runs it to a successful end.
+    pub fn run(self) -> Run {
+        let run = self.run_to_any_end();
+        assert!(run.output.status.success(), "{}\n{}", run.output.status, run.stderr());
+        run
+    }
+
+    pub fn run_to_any_end(mut self) -> Run {
+        Run { output: self.command.output().unwrap(), folder: self.folder }
+    }
+}
+
+pub struct Run {
+    pub output: Output,
+    /// Where the program ran, and so where `heapsight-out` is.
+    pub folder: TempDir,
+}
+
+impl Run {
+    pub fn stdout(&self) -> String {
+        String::from_utf8_lossy(&self.output.stdout).into()
+    }
+
+    pub fn stderr(&self) -> String {
+        String::from_utf8_lossy(&self.output.stderr).into()
+    }
+
+    /// The folder of each process that wrote one.
+    pub fn run_folders(&self) -> Vec<PathBuf> {
+        let entries = self.folder.path().join("heapsight-out").read_dir().into_iter().flatten();
+        entries.map(|entry| entry.unwrap().path()).collect()
+    }
+
+    /// The snapshot files of the only process, oldest first.
+    pub fn paths(&self) -> Vec<PathBuf> {
+        let folders = self.run_folders();
+        assert_eq!(folders.len(), 1, "{folders:?}\n{}", self.stderr());
+        run_folder::snapshots(&folders[0]).unwrap()
+    }
+
+    pub fn snapshots(&self) -> Vec<Snapshot> {
+        self.paths().iter().map(|path| open(path)).collect()
+    }
+
+    pub fn labelled(&self, label: &str) -> Snapshot {
+        let mut all = self.snapshots().into_iter();
+        all.find(|snapshot| snapshot.header.label.as_deref() == Some(label)).expect(label)
+    }
+
+    /// Runs the CLI where the program ran.
+    pub fn cli(&self, arguments: &[&str]) -> Output {
+        cli().args(arguments).current_dir(self.folder.path()).output().unwrap()
+    }
+
+    /// What a successful command prints.
+    pub fn text(&self, arguments: &[&str]) -> String {
+        let output = self.cli(arguments);
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8(output.stdout).unwrap()
+    }
+
+    pub fn json(&self, arguments: &[&str]) -> Value {
+        serde_json::from_str(&self.text(&[arguments, &["--format", "json"]].concat())).unwrap()
+    }
+
+    /// Every row of a table command.
+    pub fn rows(&self, arguments: &[&str]) -> Vec<Value> {
+        self.json(&[arguments, &["--top", "0"]].concat())["rows"].as_array().unwrap().clone()
+    }
+}
+
+/// The first row whose `column` is `value`.
+#[track_caller]
+pub fn row<'a>(rows: &'a [Value], column: &str, value: &str) -> &'a Value {
+    let all = || rows.iter().map(|row| row[column].to_string()).collect::<Vec<_>>().join("\n");
+    match rows.iter().find(|row| row[column] == value) {
+        Some(row) => row,
+        None => panic!("no {column} {value} in\n{}", all()),
+    }
+}
+
+pub fn open(path: &Path) -> Snapshot {
+    file::read(std::fs::File::open(path).unwrap()).unwrap()
+}
+
+pub fn cli() -> Command {
+    without_settings(&build(Build::Dev, "--bin", "heapsight"))
+}
+
+pub fn example(name: &str, profile: Build) -> PathBuf {
+    build(profile, "--example", name)
+}
+
+fn without_settings(executable: &Path) -> Command {
+    let mut command = Command::new(executable);
+    for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("HEAPSIGHT")) {
+        command.env_remove(name);
+    }
+    command
+}
+
+/// Builds each target once. Programs are built without the CLI, so that its dependencies' features
+/// do not reach them.
+fn build(build: Build, kind: &str, name: &str) -> PathBuf {
+    static BUILT: Mutex<Option<HashMap<String, PathBuf>>> = Mutex::new(None);
+    let mut built = BUILT.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+    let entry = built.get_or_insert_default().entry(format!("{build:?} {kind} {name}"));
+    let path = entry.or_insert_with(|| {
+        let packages: &[&str] = match kind {
+            "--bin" => &["--package", "heapsight-cli"],
+            _ => &["--workspace", "--exclude", "heapsight-cli"],
+        };
+        let output = Command::new(env!("CARGO"))
+            .current_dir(env!("CARGO_MANIFEST_DIR"))
+            .args(["build", "--message-format=json-render-diagnostics", kind, name])
+            .args(["--profile", build.profile(), "--target-dir", env!("CARGO_TARGET_TMPDIR")])
+            .args(packages)
+            .output()
+            .unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        let messages = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>();
+        let mut paths = messages
+            .filter_map(|message| message.unwrap()["executable"].as_str().map(PathBuf::from));
+        paths.next().unwrap()
+    });
+    path.clone()
+}

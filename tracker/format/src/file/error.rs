@@ -1,0 +1,48 @@
+use std::{fmt, io};
+
+use super::VERSION;
+
+/// Why a snapshot could not be read.
+#[derive(Debug)]
+pub enum ReadError {
+    Io(io::Error),
+    Empty,
+    NotASnapshot,
+    Newer {
+        version: u32,
+    },
+    /// The file ends after `length` bytes, which is too early.
+    Cut {
+        length: u64,
+    },
+    /// The section that starts at `offset` is not as it was written.
+    Damaged {
+        offset: u64,
+    },
+    /// The checksums hold, but no tracker writes this.
+    Impossible(&'static str),
+}
+
+impl fmt::Display for ReadError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Io(error) => error.fmt(f),
+            Self::Empty => f.write_str("the file is empty"),
+            Self::NotASnapshot => f.write_str("the file is not a heapsight snapshot"),
+            Self::Newer { version } => write!(
+                f,
+                "the file is from a newer heapsight (format version {version}, and this one \
+                 reads up to {VERSION}); upgrade heapsight"
+            ),
+            Self::Cut { length } => {
+                write!(f, "the file is cut short: it is truncated after {length} bytes")
+            }
+            Self::Damaged { offset } => {
+                write!(f, "the file is damaged: the checksum of the section at byte {offset} fails")
+            }
+            Self::Impossible(what) => write!(f, "the file is damaged: it has {what}"),
+        }
+    }
+}
+
+impl std::error::Error for ReadError {}

@@ -1,0 +1,70 @@
+//! Snapshots as bytes: a signature and version, then checksummed, compressed sections.
+//!
+//! Readers decode only as much as they ask for, and check every reference in what they decode, so
+//! that the analyses can index without fear.
+
+mod columns;
+mod error;
+mod records;
+mod sections;
+mod validate;
+mod wire;
+
+#[cfg(test)]
+mod tests;
+
+use std::io::{self, Read, Write};
+
+pub use error::ReadError;
+use sections::{Section, SectionReader, SectionWriter};
+
+use crate::{Header, Profile, Snapshot};
+
+/// The version that this crate writes.
+pub const VERSION: u32 = 1;
+
+pub fn write(snapshot: &Snapshot, out: impl Write) -> io::Result<()> {
+    let mut out = SectionWriter::start(out)?;
+    out.value(Section::Header, &snapshot.header)?;
+    out.value(Section::Profile, &snapshot.profile)?;
+    out.section(Section::Blocks, |bytes| columns::put_blocks(&snapshot.blocks, bytes))?;
+    out.section(Section::Graph, |bytes| columns::put_graph(snapshot.graph.as_ref(), bytes))
+}
+
+/// Reads the first few hundred bytes, and so cannot tell whether the rest is whole.
+pub fn read_header(input: impl Read) -> Result<Header, ReadError> {
+    let header = SectionReader::start(input)?.value(Section::Header)?;
+    validate::header(&header)?;
+    Ok(header)
+}
+
+/// Reads all but the blocks and the graph, of which it only verifies the checksums.
+pub fn read_profile(input: impl Read) -> Result<(Header, Profile), ReadError> {
+    let mut input = SectionReader::start(input)?;
+    let front = read_front(&mut input)?;
+    input.skip(Section::Blocks)?;
+    input.skip(Section::Graph)?;
+    input.finish()?;
+    Ok(front)
+}
+
+pub fn read(input: impl Read) -> Result<Snapshot, ReadError> {
+    let mut input = SectionReader::start(input)?;
+    let (header, profile) = read_front(&mut input)?;
+    let blocks = input.section(Section::Blocks, columns::take_blocks)?;
+    validate::blocks(&blocks, &profile)?;
+    let graph = input.section(Section::Graph, columns::take_graph)?;
+    if let Some(graph) = &graph {
+        validate::graph(graph, &blocks, &profile)?;
+    }
+    input.finish()?;
+    Ok(Snapshot { header, profile, blocks, graph })
+}
+
+fn read_front(input: &mut SectionReader<impl Read>) -> Result<(Header, Profile), ReadError> {
+    let header = input.value(Section::Header)?;
+    validate::header(&header)?;
+    let profile = input.value(Section::Profile)?;
+    validate::profile(&profile)?;
+    Ok((header, profile))
+}

@@ -1,0 +1,72 @@
+//! The order of each record's fields and the code of each variant. This is the contract with files
+//! already written: a change here needs a new format version.
+
+use super::ReadError;
+use super::wire::{Taken, Wire};
+use crate::*;
+
+macro_rules! records {
+    ($($name:ident { $($field:tt),* })*) => {$(
+        impl Wire for $name {
+            #[inline]
+            fn put(&self, out: &mut Vec<u8>) {
+                $(self.$field.put(out);)*
+            }
+
+            #[inline]
+            fn take(input: &mut &[u8]) -> Taken<Self> {
+                Ok(Self { $($field: Wire::take(input)?),* })
+            }
+        }
+    )*};
+}
+
+macro_rules! variants {
+    ($($name:ident { $($variant:ident = $code:literal),* })*) => {$(
+        impl Wire for $name {
+            #[inline]
+            fn put(&self, out: &mut Vec<u8>) {
+                out.push(match self { $(Self::$variant => $code),* });
+            }
+
+            #[inline]
+            fn take(input: &mut &[u8]) -> Taken<Self> {
+                match u8::take(input)? {
+                    $($code => Ok(Self::$variant),)*
+                    _ => Err(ReadError::Impossible(concat!("an unknown ", stringify!($name)))),
+                }
+            }
+        }
+    )*};
+}
+
+records! {
+    Moment { 0 } ModuleId { 0 } FrameId { 0 } LocationId { 0 } SiteId { 0 } TypeId { 0 }
+    BlockId { 0 } FieldId { 0 } ThreadId { 0 }
+
+    Header { run, number, trigger, label, taken, level, totals, gaps }
+    Run { program, pid, started_us }
+    Totals { counts, typed_bytes, resident_bytes, tracker_bytes }
+    Counts { live_blocks, live_bytes, total_blocks, total_bytes, peak_blocks, peak_bytes }
+
+    Profile { modules, frames, locations, types, sites, tallies, timeline }
+    Module { path, build_id, bias }
+    Frame { function, file, line, origin }
+    Location { module, address, frames }
+    Type { name, known }
+    Site { stack, cut, align, type_id, counts }
+    Tally { site, type_id, live_blocks, live_bytes }
+    Sample { at, live_bytes, total_bytes, resident_bytes }
+
+    Thread { tid, name }
+    Root { kind, name, type_id, thread, frame }
+    Field { parent, step, type_id }
+}
+
+variants! {
+    Trigger { Interval = 0, Peak = 1, Request = 2, Exit = 3 }
+    Level { Stripped = 0, Symbols = 1, LineTables = 2, Full = 3 }
+    Origin { User = 0, Dependency = 1, Std = 2 }
+    RootKind { Static = 0, ThreadLocal = 1, Local = 2, Stack = 3, Unknown = 4 }
+    EdgeKind { Owning = 0, Shared = 1, Weak = 2, Borrowed = 3, Guessed = 4 }
+}

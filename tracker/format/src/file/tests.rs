@@ -1,0 +1,101 @@
+use super::*;
+use crate::*;
+
+fn sample() -> Snapshot {
+    let counts = Counts { live_blocks: 2, live_bytes: 5 << 30, ..Counts::default() };
+    let edge = |target, kind, field| Edge { target: BlockId(target), kind, field };
+    Snapshot {
+        header: Header { number: 7, label: Some("naïve".into()), ..Header::default() },
+        profile: Profile {
+            modules: vec![Module { path: "app".into(), build_id: vec![1, 255], bias: 1 << 46 }],
+            frames: vec![Frame { function: "app::main".into(), line: Some(3), ..Frame::default() }],
+            locations: vec![Location {
+                module: Some(ModuleId(0)),
+                address: 9,
+                frames: vec![FrameId(0)],
+            }],
+            types: vec![Type { name: "Vec<u8>".into(), known: true }],
+            sites: vec![Site { stack: vec![LocationId(0)], counts, ..Site::default() }],
+            tallies: vec![Tally { live_blocks: 2, live_bytes: 5 << 30, ..Tally::default() }],
+            timeline: vec![Sample { at: Moment(4), live_bytes: 1, ..Sample::default() }],
+        },
+        blocks: Blocks {
+            addresses: vec![0x1000, 1 << 46],
+            sizes: vec![16, (5 << 30) - 16],
+            sites: vec![SiteId(0); 2],
+            types: vec![TypeId(0); 2],
+            born: vec![Moment(9), Moment(2)],
+        },
+        graph: Some(Graph {
+            roots: vec![Root { name: "app::CACHE".into(), ..Root::default() }],
+            fields: vec![Field { step: ".body".into(), ..Field::default() }],
+            first_edges: vec![0, 1, 1, 2],
+            edges: vec![
+                edge(1, EdgeKind::Owning, Some(FieldId(0))),
+                edge(0, EdgeKind::Guessed, None),
+            ],
+            lengths: vec![Length { block: BlockId(1), len: 3, capacity: 8 }],
+            ref_counts: vec![RefCount { block: BlockId(0), strong: 2, weak: 1 }],
+            ..Graph::default()
+        }),
+    }
+}
+
+fn bytes_of(snapshot: &Snapshot) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    write(snapshot, &mut bytes).unwrap();
+    bytes
+}
+
+#[test]
+fn reads_what_was_written() {
+    for snapshot in [sample(), Snapshot { graph: None, ..sample() }, Snapshot::default()] {
+        let bytes = bytes_of(&snapshot);
+        assert_eq!(read(&bytes[..]).unwrap(), snapshot);
+        assert_eq!(read_header(&bytes[..]).unwrap(), snapshot.header);
+        assert_eq!(read_profile(&bytes[..]).unwrap(), (snapshot.header, snapshot.profile));
+    }
+}
+
+#[test]
+fn notices_a_cut_at_any_byte() {
+    let bytes = bytes_of(&sample());
+    assert!(matches!(read(&[][..]), Err(ReadError::Empty)));
+    for length in 1..bytes.len() {
+        let error = read_profile(&bytes[..length]).unwrap_err();
+        assert!(matches!(error, ReadError::Cut { length: at } if at == length as u64), "{error}");
+    }
+}
+
+#[test]
+fn notices_a_change_of_any_byte() {
+    let whole = bytes_of(&sample());
+    for at in 0..whole.len() {
+        let mut bytes = whole.clone();
+        bytes[at] ^= 0x10;
+        match (at, read_profile(&bytes[..]).unwrap_err()) {
+            (0..8, ReadError::NotASnapshot)
+            | (8..12, ReadError::Newer { .. })
+            | (12.., ReadError::Damaged { .. }) => {}
+            (_, error) => panic!("byte {at}: {error}"),
+        }
+    }
+}
+
+#[test]
+fn refuses_impossible_contents_under_a_valid_checksum() {
+    let changes: [fn(&mut Snapshot); 7] = [
+        |s| s.profile.sites[0].stack[0] = LocationId(1),
+        |s| s.profile.tallies[0].live_bytes = u64::MAX,
+        |s| s.blocks.sizes[0] = 1 << 47,
+        |s| s.blocks.types[1] = TypeId(1),
+        |s| s.graph.as_mut().unwrap().edges[0].target = BlockId(2),
+        |s| s.graph.as_mut().unwrap().fields[0].parent = Some(FieldId(0)),
+        |s| s.graph.as_mut().unwrap().roots.clear(),
+    ];
+    for change in changes {
+        let mut snapshot = sample();
+        change(&mut snapshot);
+        assert!(matches!(read(&bytes_of(&snapshot)[..]), Err(ReadError::Impossible(_))));
+    }
+}

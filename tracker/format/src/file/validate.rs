@@ -1,0 +1,106 @@
+//! What a checksum cannot tell: that every reference leads somewhere, and that no sum overflows.
+
+use super::ReadError;
+use super::wire::Taken;
+use crate::{BlockId, Blocks, Counts, Graph, Header, Moment, Profile, TypeId};
+
+/// No figure, and no sum of one figure over all sites or blocks, reaches this. So differences fit `i64`.
+const FIGURE_LIMIT: u128 = 1 << 62;
+
+pub(super) fn header(header: &Header) -> Taken<()> {
+    let totals = &header.totals;
+    require(header.taken <= Moment::LAST, "a time that is too late")?;
+    small_sum(figures(&totals.counts))?;
+    small_sum([totals.typed_bytes, totals.resident_bytes, totals.tracker_bytes])
+}
+
+pub(super) fn profile(profile: &Profile) -> Taken<()> {
+    let is_type = |id: TypeId| id.index() < profile.types.len();
+    for location in &profile.locations {
+        let module = location.module.is_none_or(|id| id.index() < profile.modules.len());
+        let frames = location.frames.iter().all(|id| id.index() < profile.frames.len());
+        require(module && frames, "a location with an unknown module or frame")?;
+    }
+    for site in &profile.sites {
+        let stack = site.stack.iter().all(|id| id.index() < profile.locations.len());
+        require(stack && is_type(site.type_id), "a site with an unknown location or type")?;
+    }
+    for tally in &profile.tallies {
+        let site = tally.site.index() < profile.sites.len();
+        require(site && is_type(tally.type_id), "a tally with an unknown site or type")?;
+    }
+    require(
+        profile.timeline.iter().all(|sample| sample.at <= Moment::LAST),
+        "a time that is too late",
+    )?;
+    small_sum(profile.sites.iter().flat_map(|site| figures(&site.counts)))?;
+    small_sum(profile.tallies.iter().flat_map(|tally| [tally.live_blocks, tally.live_bytes]))
+}
+
+pub(super) fn blocks(blocks: &Blocks, profile: &Profile) -> Taken<()> {
+    let mut end = 0;
+    for (&address, &size) in blocks.addresses.iter().zip(&blocks.sizes) {
+        require(address >= end, "blocks that overlap")?;
+        end = address.saturating_add(size);
+    }
+    require(u128::from(end) < FIGURE_LIMIT, "a block beyond the end of memory")?;
+    require(
+        blocks.sites.iter().all(|id| id.index() < profile.sites.len()),
+        "a block with an unknown site",
+    )?;
+    require(
+        blocks.types.iter().all(|id| id.index() < profile.types.len()),
+        "a block with an unknown type",
+    )?;
+    require(blocks.born.iter().all(|&born| born <= Moment::LAST), "a time that is too late")
+}
+
+pub(super) fn graph(graph: &Graph, blocks: &Blocks, profile: &Profile) -> Taken<()> {
+    let is_type = |id: Option<TypeId>| id.is_none_or(|id| id.index() < profile.types.len());
+    require(graph.node_count() == blocks.len() + graph.roots.len(), "a graph of other blocks")?;
+    for root in &graph.roots {
+        let thread = root.thread.is_none_or(|id| id.index() < graph.threads.len());
+        let frame = root.frame.is_none_or(|id| id.index() < profile.frames.len());
+        require(
+            thread && frame && is_type(root.type_id),
+            "a root with an unknown thread, frame or type",
+        )?;
+    }
+    for (index, field) in graph.fields.iter().enumerate() {
+        let parent = field.parent.is_none_or(|id| id.index() < index);
+        require(parent && is_type(field.type_id), "a field with an unknown parent or type")?;
+    }
+    for edge in &graph.edges {
+        let field = edge.field.is_none_or(|id| id.index() < graph.fields.len());
+        require(
+            field && edge.target.index() < blocks.len(),
+            "an edge with an unknown field or target",
+        )?;
+    }
+    require(
+        graph.lengths.iter().all(|length| length.len <= length.capacity),
+        "a length above its capacity",
+    )?;
+    in_block_order(graph.lengths.iter().map(|length| length.block), blocks)?;
+    in_block_order(graph.ref_counts.iter().map(|count| count.block), blocks)
+}
+
+fn in_block_order(ids: impl Iterator<Item = BlockId>, blocks: &Blocks) -> Taken<()> {
+    let ordered = ids.chain([BlockId::new(blocks.len())]).is_sorted_by(|a, b| a < b);
+    require(ordered, "facts about unknown blocks")
+}
+
+fn figures(counts: &Counts) -> [u64; 6] {
+    let Counts { live_blocks, live_bytes, total_blocks, total_bytes, peak_blocks, peak_bytes } =
+        *counts;
+    [live_blocks, live_bytes, total_blocks, total_bytes, peak_blocks, peak_bytes]
+}
+
+fn small_sum(figures: impl IntoIterator<Item = u64>) -> Taken<()> {
+    require(figures.into_iter().map(u128::from).sum::<u128>() < FIGURE_LIMIT, "absurd figures")
+}
+
+#[inline]
+fn require(holds: bool, otherwise: &'static str) -> Taken<()> {
+    if holds { Ok(()) } else { Err(ReadError::Impossible(otherwise)) }
+}

@@ -1,0 +1,134 @@
+//! The encoding of numbers, strings, options and lists.
+
+use super::ReadError;
+
+pub(super) type Taken<T> = Result<T, ReadError>;
+
+/// A value that appends itself to bytes, and takes itself off their front.
+pub(super) trait Wire: Sized {
+    fn put(&self, out: &mut Vec<u8>);
+    fn take(input: &mut &[u8]) -> Taken<Self>;
+}
+
+const OVERRUN: ReadError = ReadError::Impossible("a value that runs past its section");
+pub(super) const TOO_LARGE: ReadError = ReadError::Impossible("a number that is too large");
+
+/// LEB128: seven bits a byte, lowest first.
+impl Wire for u64 {
+    #[inline]
+    fn put(&self, out: &mut Vec<u8>) {
+        let mut rest = *self;
+        while rest >= 0x80 {
+            out.push(rest as u8 | 0x80);
+            rest >>= 7;
+        }
+        out.push(rest as u8);
+    }
+
+    #[inline]
+    fn take(input: &mut &[u8]) -> Taken<Self> {
+        let (mut value, mut shift) = (0, 0);
+        while shift < 64 {
+            let byte = u8::take(input)?;
+            value |= u64::from(byte & 0x7f) << shift;
+            if byte < 0x80 {
+                return Ok(value);
+            }
+            shift += 7;
+        }
+        Err(TOO_LARGE)
+    }
+}
+
+/// Zigzag, so that small differences of either sign are short.
+impl Wire for i64 {
+    #[inline]
+    fn put(&self, out: &mut Vec<u8>) {
+        (((self << 1) ^ (self >> 63)) as u64).put(out);
+    }
+
+    #[inline]
+    fn take(input: &mut &[u8]) -> Taken<Self> {
+        u64::take(input).map(|code| (code >> 1) as i64 ^ -((code & 1) as i64))
+    }
+}
+
+impl Wire for u32 {
+    #[inline]
+    fn put(&self, out: &mut Vec<u8>) {
+        u64::from(*self).put(out);
+    }
+
+    #[inline]
+    fn take(input: &mut &[u8]) -> Taken<Self> {
+        u64::take(input)?.try_into().map_err(|_| TOO_LARGE)
+    }
+}
+
+impl Wire for u8 {
+    #[inline]
+    fn put(&self, out: &mut Vec<u8>) {
+        out.push(*self);
+    }
+
+    #[inline]
+    fn take(input: &mut &[u8]) -> Taken<Self> {
+        let Some((&byte, rest)) = input.split_first() else { return Err(OVERRUN) };
+        *input = rest;
+        Ok(byte)
+    }
+}
+
+impl Wire for bool {
+    fn put(&self, out: &mut Vec<u8>) {
+        out.push((*self).into());
+    }
+
+    fn take(input: &mut &[u8]) -> Taken<Self> {
+        Ok(u8::take(input)? != 0)
+    }
+}
+
+impl Wire for String {
+    fn put(&self, out: &mut Vec<u8>) {
+        (self.len() as u64).put(out);
+        out.extend_from_slice(self.as_bytes());
+    }
+
+    fn take(input: &mut &[u8]) -> Taken<Self> {
+        let length = take_count(input)?;
+        let (text, rest) = input.split_at(length);
+        *input = rest;
+        Self::from_utf8(text.to_vec())
+            .map_err(|_| ReadError::Impossible("a name that is not UTF-8"))
+    }
+}
+
+impl<T: Wire> Wire for Option<T> {
+    fn put(&self, out: &mut Vec<u8>) {
+        self.is_some().put(out);
+        if let Some(value) = self {
+            value.put(out);
+        }
+    }
+
+    fn take(input: &mut &[u8]) -> Taken<Self> {
+        bool::take(input)?.then(|| T::take(input)).transpose()
+    }
+}
+
+impl<T: Wire> Wire for Vec<T> {
+    fn put(&self, out: &mut Vec<u8>) {
+        (self.len() as u64).put(out);
+        self.iter().for_each(|item| item.put(out));
+    }
+
+    fn take(input: &mut &[u8]) -> Taken<Self> {
+        (0..take_count(input)?).map(|_| T::take(input)).collect()
+    }
+}
+
+/// Every item takes a byte or more, which bounds what a false count can make a reader allocate.
+pub(super) fn take_count(input: &mut &[u8]) -> Taken<usize> {
+    usize::try_from(u64::take(input)?).ok().filter(|&count| count <= input.len()).ok_or(OVERRUN)
+}

@@ -1,0 +1,9 @@
+//! What a heapsight snapshot holds, and its file. `docs/format.md` specifies the bytes.
+//!
+//! The tracker writes snapshots and the analyses read them; they meet only here.
+
+pub mod file;
+mod model;
+pub mod run_folder;
+
+pub use model::*;

@@ -1,0 +1,23 @@
+use super::{Moment, SiteId, TypeId};
+
+/// The live blocks in address order, as columns of equal length. No two overlap.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Blocks {
+    pub addresses: Vec<u64>,
+    /// As requested.
+    pub sizes: Vec<u64>,
+    pub sites: Vec<SiteId>,
+    pub types: Vec<TypeId>,
+    /// When each was allocated, or last reallocated.
+    pub born: Vec<Moment>,
+}
+
+impl Blocks {
+    pub fn len(&self) -> usize {
+        self.addresses.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.addresses.is_empty()
+    }
+}

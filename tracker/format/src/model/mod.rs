@@ -1,0 +1,62 @@
+//! The snapshot as plain data. Lists refer to each other by index, with one id type for each list.
+
+mod blocks;
+mod graph;
+mod header;
+mod moment;
+mod profile;
+
+pub use blocks::*;
+pub use graph::*;
+pub use header::*;
+pub use moment::*;
+pub use profile::*;
+
+/// A program's heap at one instant.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Snapshot {
+    pub header: Header,
+    pub profile: Profile,
+    pub blocks: Blocks,
+    /// Absent when the tracker had to give up on it; [`Header::gaps`] says why.
+    pub graph: Option<Graph>,
+}
+
+macro_rules! ids {
+    ($($(#[$doc:meta])* $name:ident;)*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub struct $name(pub u32);
+
+        impl $name {
+            #[inline]
+            pub fn new(index: usize) -> Self {
+                Self(index as u32)
+            }
+
+            #[inline]
+            pub fn index(self) -> usize {
+                self.0 as usize
+            }
+        }
+    )*};
+}
+
+ids! {
+    /// An index into [`Profile::modules`].
+    ModuleId;
+    /// An index into [`Profile::frames`].
+    FrameId;
+    /// An index into [`Profile::locations`].
+    LocationId;
+    /// An index into [`Profile::sites`]. It means the same in every snapshot of a run.
+    SiteId;
+    /// An index into [`Profile::types`].
+    TypeId;
+    /// An index into [`Blocks`], and so also a node of the [`Graph`].
+    BlockId;
+    /// An index into [`Graph::fields`].
+    FieldId;
+    /// An index into [`Graph::threads`].
+    ThreadId;
+}

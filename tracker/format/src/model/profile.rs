@@ -1,0 +1,106 @@
+use super::{Counts, FrameId, LocationId, ModuleId, Moment, SiteId, TypeId};
+
+/// Everything but single blocks: its size follows the program's code, not its heap.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Profile {
+    /// The executable first, then its shared libraries.
+    pub modules: Vec<Module>,
+    pub frames: Vec<Frame>,
+    pub locations: Vec<Location>,
+    pub types: Vec<Type>,
+    pub sites: Vec<Site>,
+    pub tallies: Vec<Tally>,
+    pub timeline: Vec<Sample>,
+}
+
+/// An executable or shared library.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Module {
+    pub path: String,
+    /// Empty when the file has none.
+    pub build_id: Vec<u8>,
+    /// Added to an address in the file, it gives the address in the process.
+    pub bias: u64,
+}
+
+/// A line in a function.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Frame {
+    pub function: String,
+    pub file: Option<String>,
+    pub line: Option<u32>,
+    pub origin: Origin,
+}
+
+/// Whose code a frame is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Origin {
+    #[default]
+    User,
+    /// A crate from a registry or from git.
+    Dependency,
+    /// The standard library, the C runtime and heapsight itself.
+    Std,
+}
+
+/// A return address.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Location {
+    pub module: Option<ModuleId>,
+    /// As in the module's file; as in the process when there is no module.
+    pub address: u64,
+    /// Innermost first: several where calls were inlined, none where nothing names the address.
+    pub frames: Vec<FrameId>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Type {
+    /// As source code spells it, such as `Vec<app::Row>`.
+    pub name: String,
+    /// False for a size class, which stands in for a type that nothing tells.
+    pub known: bool,
+}
+
+/// One stack that allocated, with one alignment.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Site {
+    /// Innermost first. Recursion is folded: only the innermost use of a return address is kept.
+    pub stack: Vec<LocationId>,
+    /// Whether outer frames are missing.
+    pub cut: bool,
+    pub align: u64,
+    /// What it allocates. Without a better answer, the size class of its average block.
+    pub type_id: TypeId,
+    pub counts: Counts,
+}
+
+/// The live blocks that have one site and one type. A site's blocks may differ in type: the walk of
+/// the heap knows better than the stack, and size classes go by each block's size.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Tally {
+    pub site: SiteId,
+    pub type_id: TypeId,
+    pub live_blocks: u64,
+    pub live_bytes: u64,
+}
+
+/// One point of the run's timeline.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Sample {
+    pub at: Moment,
+    pub live_bytes: u64,
+    pub total_bytes: u64,
+    pub resident_bytes: u64,
+}
+
+impl Profile {
+    /// The named frames of a site's stack, innermost first.
+    pub fn frames_of<'a>(&'a self, site: &'a Site) -> impl Iterator<Item = &'a Frame> + Clone {
+        let locations = site.stack.iter().map(|id| &self.locations[id.index()]);
+        locations.flat_map(|location| &location.frames).map(|id| &self.frames[id.index()])
+    }
+
+    pub fn type_name(&self, id: TypeId) -> &str {
+        &self.types[id.index()].name
+    }
+}

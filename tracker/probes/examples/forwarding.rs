@@ -1,0 +1,3 @@
+//! Allocates nothing of its own.
+
+fn main() {}

@@ -1,0 +1,42 @@
+//! What the tracker hands over of a frozen process.
+
+use std::ops::Range;
+
+pub struct Image<'a> {
+    pub memory: &'a dyn Memory,
+    /// Every running thread that has used the Rust allocator.
+    pub threads: Vec<ThreadImage>,
+    /// Whether the heap is falling from a peak, so that the first thread is in the middle of a drop.
+    pub dropping: bool,
+}
+
+/// The memory of the process. It does not change, and reading it never faults.
+pub trait Memory {
+    /// None unless the whole range can be read.
+    fn bytes(&self, address: u64, length: u64) -> Option<&[u8]>;
+
+    /// The parts of a range of writable memory that can be read and may be other than zero. It costs
+    /// a system call, and saves touching the pages of a large block or stack that were never used.
+    fn written(&self, range: Range<u64>) -> Vec<Range<u64>>;
+}
+
+pub struct ThreadImage {
+    pub tid: u32,
+    pub name: String,
+    /// As `pthread_getattr_np` gives it. Only the main thread's thread-locals lie outside it.
+    pub stack: Range<u64>,
+    /// `fs:0` on x86-64.
+    pub thread_pointer: u64,
+    /// None for a thread that was running.
+    pub registers: Option<Registers>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Registers {
+    pub pc: u64,
+    pub sp: u64,
+    /// The other registers that are known, by DWARF number. The thread that takes the snapshot has
+    /// all that a callee saves, and stands in heapsight's own code. A thread that is blocked in the
+    /// kernel has only the arguments of its system call.
+    pub others: Vec<(u16, u64)>,
+}

@@ -1,0 +1,17 @@
+//! Reads a Rust program's debug info to name the frames, types and pointers of its heap.
+//!
+//! This runs in a frozen copy of the program, in which other threads' locks stay locked for ever.
+//! So nothing here starts a thread, prints, reads the environment, uses a thread-local with a
+//! destructor, or calls what allocates in libc (`fs::read_dir`, `fs::canonicalize`, `dladdr`).
+
+mod graph;
+mod image;
+mod program;
+mod sites;
+mod type_table;
+
+pub use graph::trace;
+pub use image::{Image, Memory, Registers, ThreadImage};
+pub use program::{Load, Program};
+pub use sites::name_sites;
+pub use type_table::TypeTable;

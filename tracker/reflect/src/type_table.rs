@@ -1,0 +1,47 @@
+//! Gives each type name one id in a profile.
+
+use std::collections::HashMap;
+
+use heapsight_format::{Type, TypeId};
+
+pub struct TypeTable<'a> {
+    types: &'a mut Vec<Type>,
+    ids: HashMap<String, TypeId>,
+    size_classes: [Option<TypeId>; 65],
+}
+
+impl<'a> TypeTable<'a> {
+    pub fn new(types: &'a mut Vec<Type>) -> Self {
+        let names = types.iter().map(|known| known.name.clone());
+        let ids = names.zip((0..).map(TypeId)).collect();
+        Self { types, ids, size_classes: [None; 65] }
+    }
+
+    pub fn known(&mut self, name: &str) -> TypeId {
+        self.intern(name, true)
+    }
+
+    /// Stands in for the type of a block about which nothing else is known.
+    pub fn size_class(&mut self, bytes: u64) -> TypeId {
+        let class = (bytes.clamp(8, 1 << 63) - 1).ilog2() as usize + 1;
+        self.size_classes[class].unwrap_or_else(|| {
+            let unit = ["B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"][class / 10];
+            let id = self.intern(&format!("(untyped, up to {} {unit})", 1 << (class % 10)), false);
+            *self.size_classes[class].insert(id)
+        })
+    }
+
+    pub fn get(&self, id: TypeId) -> &Type {
+        &self.types[id.index()]
+    }
+
+    fn intern(&mut self, name: &str, known: bool) -> TypeId {
+        if let Some(&id) = self.ids.get(name) {
+            return id;
+        }
+        let id = TypeId::new(self.types.len());
+        self.types.push(Type { name: name.into(), known });
+        self.ids.insert(name.into(), id);
+        id
+    }
+}

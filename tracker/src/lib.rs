@@ -1,0 +1,1 @@
+//! A heap profiler for Rust that knows types and owners.
