@@ -2,7 +2,7 @@
 //! because a heap repeats itself and the compressor then sees that.
 
 use super::wire::{TOO_LARGE, Taken, Wire, take_count};
-use crate::{BlockId, Blocks, Edge, FieldId, Graph, Length, Moment, RefCount};
+use crate::{BlockId, Blocks, Edge, FieldId, Graph, HeldAs, Length, Moment, RefCount, View};
 
 pub(super) fn put_blocks(blocks: &Blocks, out: &mut Vec<u8>) {
     (blocks.len() as u64).put(out);
@@ -33,12 +33,24 @@ pub(super) fn put_graph(graph: Option<&Graph>, out: &mut Vec<u8>) {
     put_edges(graph, out);
 
     put_block_ids(graph.lengths.iter().map(|length| length.block), out);
+    put_column(graph.lengths.iter().map(|length| length.kind), out);
+    put_column(graph.lengths.iter().map(|length| length.spare_bytes), out);
     put_column(graph.lengths.iter().map(|length| length.capacity), out);
     put_column(graph.lengths.iter().map(|length| length.capacity.wrapping_sub(length.len)), out);
 
     put_block_ids(graph.ref_counts.iter().map(|count| count.block), out);
     put_column(graph.ref_counts.iter().map(|count| count.strong), out);
     put_column(graph.ref_counts.iter().map(|count| count.weak), out);
+
+    put_block_ids(graph.held_as.iter().map(|held| held.block), out);
+    put_column(graph.held_as.iter().map(|held| held.type_id), out);
+
+    put_block_ids(graph.views.iter().map(|view| view.block), out);
+    put_column(graph.views.iter().map(|view| view.offset), out);
+    put_column(graph.views.iter().map(|view| view.len), out);
+
+    graph.tasks.put(out);
+    graph.unknown_layouts.put(out);
 }
 
 pub(super) fn take_graph(input: &mut &[u8]) -> Taken<Option<Graph>> {
@@ -48,7 +60,9 @@ pub(super) fn take_graph(input: &mut &[u8]) -> Taken<Option<Graph>> {
     let (threads, roots, fields) = (Wire::take(input)?, Wire::take(input)?, Wire::take(input)?);
     let (first_edges, edges) = take_edges(input)?;
 
-    let mut lengths = take_block_ids(input, |block| Length { block, len: 0, capacity: 0 })?;
+    let mut lengths = take_block_ids(input, |block| Length { block, ..Length::default() })?;
+    fill(&mut lengths, input, |length, kind| length.kind = kind)?;
+    fill(&mut lengths, input, |length, bytes| length.spare_bytes = bytes)?;
     fill(&mut lengths, input, |length, capacity| length.capacity = capacity)?;
     fill(&mut lengths, input, |length, spare| length.len = length.capacity.wrapping_sub(spare))?;
 
@@ -56,7 +70,27 @@ pub(super) fn take_graph(input: &mut &[u8]) -> Taken<Option<Graph>> {
     fill(&mut ref_counts, input, |count, strong| count.strong = strong)?;
     fill(&mut ref_counts, input, |count, weak| count.weak = weak)?;
 
-    Ok(Some(Graph { threads, roots, fields, first_edges, edges, lengths, ref_counts }))
+    let mut held_as = take_block_ids(input, |block| HeldAs { block, ..HeldAs::default() })?;
+    fill(&mut held_as, input, |held, type_id| held.type_id = type_id)?;
+
+    let mut views = take_block_ids(input, |block| View { block, offset: 0, len: 0 })?;
+    fill(&mut views, input, |view, offset| view.offset = offset)?;
+    fill(&mut views, input, |view, len| view.len = len)?;
+
+    let (tasks, unknown_layouts) = (Wire::take(input)?, Wire::take(input)?);
+    Ok(Some(Graph {
+        threads,
+        roots,
+        fields,
+        first_edges,
+        edges,
+        lengths,
+        ref_counts,
+        tasks,
+        held_as,
+        views,
+        unknown_layouts,
+    }))
 }
 
 fn put_edges(graph: &Graph, out: &mut Vec<u8>) {

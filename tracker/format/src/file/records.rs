@@ -61,6 +61,8 @@ records! {
     Thread { tid, name }
     Root { kind, name, type_id, thread, frame }
     Field { parent, step, type_id }
+    Task { block, function, state, await_site }
+    UnknownLayout { type_id, count }
 }
 
 variants! {
@@ -69,4 +71,6 @@ variants! {
     Origin { User = 0, Dependency = 1, Std = 2 }
     RootKind { Static = 0, ThreadLocal = 1, Local = 2, Stack = 3, Unknown = 4 }
     EdgeKind { Owning = 0, Shared = 1, Weak = 2, Borrowed = 3, Guessed = 4 }
+    LengthKind { Buffer = 0, Nodes = 1, Queue = 2 }
+    TaskState { Unstarted = 0, Waiting = 1, Finished = 2 }
 }

@@ -34,7 +34,21 @@ fn sample() -> Snapshot {
                 edge(1, EdgeKind::Owning, Some(FieldId(0))),
                 edge(0, EdgeKind::Guessed, None),
             ],
-            lengths: vec![Length { block: BlockId(1), len: 3, capacity: 8 }],
+            lengths: vec![Length {
+                block: BlockId(1),
+                kind: LengthKind::Buffer,
+                len: 3,
+                capacity: 8,
+                spare_bytes: 5,
+            }],
+            tasks: vec![Task {
+                state: TaskState::Waiting,
+                await_site: Some(FrameId(0)),
+                ..Task::default()
+            }],
+            held_as: vec![HeldAs::default()],
+            views: vec![View { block: BlockId(0), offset: 4, len: 12 }],
+            unknown_layouts: vec![UnknownLayout { type_id: TypeId(0), count: 3 }],
             ref_counts: vec![RefCount { block: BlockId(0), strong: 2, weak: 1 }],
             ..Graph::default()
         }),
@@ -84,7 +98,9 @@ fn notices_a_change_of_any_byte() {
 
 #[test]
 fn refuses_impossible_contents_under_a_valid_checksum() {
-    let changes: [fn(&mut Snapshot); 7] = [
+    let changes: [fn(&mut Snapshot); 9] = [
+        |s| s.graph.as_mut().unwrap().views[0].len = 13,
+        |s| s.graph.as_mut().unwrap().tasks[0].function = FrameId(1),
         |s| s.profile.sites[0].stack[0] = LocationId(1),
         |s| s.profile.tallies[0].live_bytes = u64::MAX,
         |s| s.blocks.sizes[0] = 1 << 47,

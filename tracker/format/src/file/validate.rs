@@ -2,7 +2,7 @@
 
 use super::ReadError;
 use super::wire::Taken;
-use crate::{BlockId, Blocks, Counts, Graph, Header, Moment, Profile, TypeId};
+use crate::{BlockId, Blocks, Counts, FrameId, Graph, Header, Moment, Profile, TypeId};
 
 /// No figure, and no sum of one figure over all sites or blocks, reaches this. So differences fit `i64`.
 const FIGURE_LIMIT: u128 = 1 << 62;
@@ -57,12 +57,12 @@ pub(super) fn blocks(blocks: &Blocks, profile: &Profile) -> Taken<()> {
 
 pub(super) fn graph(graph: &Graph, blocks: &Blocks, profile: &Profile) -> Taken<()> {
     let is_type = |id: Option<TypeId>| id.is_none_or(|id| id.index() < profile.types.len());
+    let is_frame = |id: Option<FrameId>| id.is_none_or(|id| id.index() < profile.frames.len());
     require(graph.node_count() == blocks.len() + graph.roots.len(), "a graph of other blocks")?;
     for root in &graph.roots {
         let thread = root.thread.is_none_or(|id| id.index() < graph.threads.len());
-        let frame = root.frame.is_none_or(|id| id.index() < profile.frames.len());
         require(
-            thread && frame && is_type(root.type_id),
+            thread && is_frame(root.frame) && is_type(root.type_id),
             "a root with an unknown thread, frame or type",
         )?;
     }
@@ -77,10 +77,35 @@ pub(super) fn graph(graph: &Graph, blocks: &Blocks, profile: &Profile) -> Taken<
             "an edge with an unknown field or target",
         )?;
     }
+    let fits =
+        |block: BlockId, bytes| blocks.sizes.get(block.index()).is_some_and(|&size| bytes <= size);
+    for length in &graph.lengths {
+        let possible = length.len <= length.capacity && fits(length.block, length.spare_bytes);
+        require(possible, "a length that does not fit its block")?;
+    }
+    for view in &graph.views {
+        require(
+            fits(view.block, view.offset.saturating_add(view.len)),
+            "a view outside its block",
+        )?;
+    }
+    for task in &graph.tasks {
+        require(
+            is_frame(Some(task.function)) && is_frame(task.await_site),
+            "a task with an unknown frame",
+        )?;
+    }
+    for held in &graph.held_as {
+        require(fits(held.block, 0) && is_type(Some(held.type_id)), "an unknown trait object")?;
+    }
     require(
-        graph.lengths.iter().all(|length| length.len <= length.capacity),
-        "a length above its capacity",
+        graph.unknown_layouts.iter().all(|layout| is_type(Some(layout.type_id))),
+        "a layout of an unknown type",
     )?;
+    require(graph.views.is_sorted() && graph.held_as.is_sorted(), "facts out of order")?;
+    small_sum(graph.lengths.iter().map(|length| length.capacity))?;
+    small_sum(graph.views.iter().map(|view| view.len))?;
+    in_block_order(graph.tasks.iter().map(|task| task.block), blocks)?;
     in_block_order(graph.lengths.iter().map(|length| length.block), blocks)?;
     in_block_order(graph.ref_counts.iter().map(|count| count.block), blocks)
 }

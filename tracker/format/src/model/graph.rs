@@ -1,6 +1,8 @@
 use super::{BlockId, FieldId, FrameId, ThreadId, TypeId};
 
 /// Who points at whom. Its nodes are the blocks, in their order, and then the roots.
+///
+/// A path is a root's name and then the steps of each edge's field. It starts afresh at a [`Task`].
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Graph {
     pub threads: Vec<Thread>,
@@ -9,9 +11,15 @@ pub struct Graph {
     /// Node `n` has the edges from `first_edges[n]` up to `first_edges[n + 1]`.
     pub first_edges: Vec<u32>,
     pub edges: Vec<Edge>,
-    /// In block order, as is `ref_counts`.
+    /// In block order, as are the next four. A block of bytes that is full has no length.
     pub lengths: Vec<Length>,
     pub ref_counts: Vec<RefCount>,
+    pub tasks: Vec<Task>,
+    /// A block may have several, as with `views`.
+    pub held_as: Vec<HeldAs>,
+    pub views: Vec<View>,
+    /// Most often met first.
+    pub unknown_layouts: Vec<UnknownLayout>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -59,7 +67,8 @@ pub struct Field {
 pub struct Edge {
     pub target: BlockId,
     pub kind: EdgeKind,
-    /// The last step to the pointer. None when it was scanned, or when only wrappers lead to it.
+    /// The last step to the pointer. None when the target continues its holder's path: when only
+    /// wrappers lead to it, when it is an inner block of one container, or when it was scanned.
     pub field: Option<FieldId>,
 }
 
@@ -75,13 +84,28 @@ pub enum EdgeKind {
     Guessed,
 }
 
-/// How much of a container's block is in use.
+/// How much a container holds. One of many blocks has it on the block that its owner points at.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Length {
     pub block: BlockId,
+    pub kind: LengthKind,
     /// In elements, as is `capacity`.
     pub len: u64,
+    /// Equal to `len`, unless this is a [`LengthKind::Buffer`].
     pub capacity: u64,
+    /// The part of the block that is kept for the elements beyond `len`.
+    pub spare_bytes: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum LengthKind {
+    /// One block with room to grow: a `Vec`, a `VecDeque`, a hash table.
+    #[default]
+    Buffer,
+    /// A container of many blocks: a B-tree, a linked list.
+    Nodes,
+    /// A channel. Its length is the messages that wait.
+    Queue,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -89,6 +113,49 @@ pub struct RefCount {
     pub block: BlockId,
     pub strong: u64,
     pub weak: u64,
+}
+
+/// A spawned future.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Task {
+    pub block: BlockId,
+    /// The outermost async function that is the user's; without one, whatever was spawned.
+    pub function: FrameId,
+    pub state: TaskState,
+    /// The innermost `.await` in the user's code at which it waits; without one, the outermost.
+    pub await_site: Option<FrameId>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum TaskState {
+    #[default]
+    Unstarted,
+    Waiting,
+    Finished,
+}
+
+/// A block that is held through a trait object.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct HeldAs {
+    pub block: BlockId,
+    /// Such as `dyn app::Shape`.
+    pub type_id: TypeId,
+}
+
+/// The part of a buffer that a `Bytes` or a `BytesMut` can see. Views may overlap, but no two are equal.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct View {
+    pub block: BlockId,
+    pub offset: u64,
+    pub len: u64,
+}
+
+/// A type whose values had to be scanned for pointers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct UnknownLayout {
+    pub type_id: TypeId,
+    /// How many values of it pointed at blocks.
+    pub count: u64,
 }
 
 impl Graph {
