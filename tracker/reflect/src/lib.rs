@@ -4,14 +4,18 @@
 //! So nothing here starts a thread, prints, reads the environment, uses a thread-local with a
 //! destructor, or calls what allocates in libc (`fs::read_dir`, `fs::canonicalize`, `dladdr`).
 
+mod dwarf;
 mod graph;
 mod image;
+mod locals;
+mod names;
 mod program;
 mod sites;
 mod type_table;
 
 pub use graph::trace;
 pub use image::{Image, Memory, Registers, ThreadImage};
+pub use names::spell;
 pub use program::{Load, Program};
 pub use sites::name_sites;
 pub use type_table::TypeTable;

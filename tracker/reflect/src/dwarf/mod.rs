@@ -1,0 +1,93 @@
+//! DWARF behind small `Copy` handles, which hide whether it is split and which unit an entry is in.
+//!
+//! Debug info that cannot be parsed reads as absent.
+
+mod die;
+mod outline;
+mod unit;
+
+use std::cell::OnceCell;
+use std::path::Path;
+
+use gimli::{Dwarf, DwoId};
+
+pub use die::Die;
+pub use unit::Unit;
+use unit::UnitList;
+
+pub type Reader = gimli::EndianSlice<'static, gimli::NativeEndian>;
+pub type Entry = gimli::DebuggingInformationEntry<Reader>;
+pub type Value = gimli::AttributeValue<Reader>;
+
+/// Gives the sections of a split unit, from its id, its `.dwo` path and the binary's own sections.
+pub type FindSplit = Box<dyn Fn(DwoId, &Path, &Dwarf<Reader>) -> Option<Dwarf<Reader>>>;
+
+/// The debug info of one binary.
+pub struct DebugInfo {
+    list: &'static UnitList,
+    find_split: FindSplit,
+    /// For each unit of `list`: itself, or the split unit that it stands for.
+    units: Vec<OnceCell<Option<&'static Unit>>>,
+    code: OnceCell<AddressMap<usize>>,
+}
+
+impl DebugInfo {
+    pub fn new(dwarf: Dwarf<Reader>, bias: u64, find_split: FindSplit) -> Self {
+        let list = UnitList::new(dwarf, bias, None);
+        Self { list, find_split, units: vec![OnceCell::new(); list.len()], code: OnceCell::new() }
+    }
+
+    pub fn unit(&self, index: usize) -> Option<&'static Unit> {
+        *self.units.get(index)?.get_or_init(|| {
+            let unit = self.list.get(index)?;
+            Some(unit.split(&self.find_split).unwrap_or(unit))
+        })
+    }
+
+    pub fn units(&self) -> impl Iterator<Item = &'static Unit> {
+        (0..self.units.len()).filter_map(|index| self.unit(index))
+    }
+
+    /// The unit whose code has this address.
+    pub fn unit_at(&self, address: u64) -> Option<&'static Unit> {
+        self.unit(*self.code.get_or_init(|| self.map_code()).get(address)?)
+    }
+
+    /// Reads `.debug_aranges`, and opens only the units that it leaves out.
+    fn map_code(&self) -> AddressMap<usize> {
+        let mut code = Vec::new();
+        let mut listed = vec![false; self.units.len()];
+        let mut headers = self.list.dwarf.debug_aranges.headers();
+        while let Ok(Some(header)) = headers.next() {
+            let Some(index) = self.list.index_at(header.debug_info_offset()) else { continue };
+            listed[index] = true;
+            let mut entries = header.entries();
+            while let Ok(Some(entry)) = entries.next() {
+                code.push((entry.range(), index));
+            }
+        }
+        for index in (0..listed.len()).filter(|&index| !listed[index]) {
+            let ranges = self.list.get(index).and_then(|unit| unit.raw().unit_ranges().ok());
+            code.extend(ranges.unwrap_or_default().map_while(Result::ok).map(|at| (at, index)));
+        }
+        AddressMap::new(code)
+    }
+}
+
+/// Ranges of code that do not overlap, each with a value.
+struct AddressMap<T>(Vec<(gimli::Range, T)>);
+
+impl<T> AddressMap<T> {
+    fn new(mut ranges: Vec<(gimli::Range, T)>) -> Self {
+        // Linkers move the code that they discard to address 0 or 1.
+        ranges.retain(|(range, _)| range.begin > 1 && range.begin < range.end);
+        ranges.sort_by(|a, b| a.0.begin.cmp(&b.0.begin));
+        Self(ranges)
+    }
+
+    fn get(&self, address: u64) -> Option<&T> {
+        let after = self.0.partition_point(|(range, _)| range.begin <= address);
+        let (range, value) = &self.0[after.checked_sub(1)?];
+        (address < range.end).then_some(value)
+    }
+}

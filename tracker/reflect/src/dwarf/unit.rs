@@ -1,0 +1,105 @@
+//! A compilation unit.
+
+use std::cell::OnceCell;
+use std::path::Path;
+
+use gimli::{DebugInfoOffset, Dwarf, UnitHeader, UnitOffset, UnitRef};
+
+use super::outline::Outline;
+use super::{Die, FindSplit, Reader, Value};
+
+pub struct Unit {
+    list: &'static UnitList,
+    raw: gimli::Unit<Reader>,
+    outline: OnceCell<Outline>,
+}
+
+impl Unit {
+    /// For reading many entries in a row, location lists and addresses.
+    pub fn raw(&'static self) -> UnitRef<'static, Reader> {
+        self.raw.unit_ref(&self.list.dwarf)
+    }
+
+    /// Added to an address in this unit, it gives the address in the process.
+    pub fn bias(&self) -> u64 {
+        self.list.bias
+    }
+
+    pub fn die(&'static self, offset: UnitOffset) -> Die {
+        Die { unit: self, offset }
+    }
+
+    pub fn root(&'static self) -> Die {
+        self.die(self.raw.header.root_offset())
+    }
+
+    /// The entry that an attribute of this unit refers to, which may be in another unit.
+    pub fn reference(&'static self, value: Value) -> Option<Die> {
+        match value {
+            Value::UnitRef(offset) => Some(self.die(offset)),
+            Value::DebugInfoRef(offset) => {
+                let unit = self.list.get(self.list.index_at(offset)?)?;
+                Some(unit.die(offset.to_unit_offset(&unit.raw.header)?))
+            }
+            _ => None,
+        }
+    }
+
+    pub fn string(&'static self, value: Value) -> Option<&'static str> {
+        self.raw().attr_string(value).ok()?.to_string().ok()
+    }
+
+    pub fn subprogram_at(&'static self, address: u64) -> Option<Die> {
+        Some(self.die(*self.outline().subprograms.get(address)?))
+    }
+
+    pub(super) fn outline(&'static self) -> &'static Outline {
+        self.outline.get_or_init(|| Outline::read(self))
+    }
+
+    /// The unit that has the entries of this one, if this is only a skeleton.
+    pub(super) fn split(&'static self, find: &FindSplit) -> Option<&'static Self> {
+        let id = self.raw.dwo_id?;
+        let folder = Path::new(self.raw.comp_dir.map_or(Ok(""), |dir| dir.to_string()).ok()?);
+        let path = folder.join(self.string(self.raw.dwo_name().ok()??)?);
+        let list = UnitList::new(find(id, &path, &self.list.dwarf)?, self.bias(), Some(self));
+        (0..list.len()).filter_map(|index| list.get(index)).find(|unit| unit.raw.dwo_id == Some(id))
+    }
+}
+
+/// The units of one `.debug_info` section.
+pub(super) struct UnitList {
+    pub dwarf: Dwarf<Reader>,
+    bias: u64,
+    /// For split units, the unit in the binary that stands for them.
+    skeleton: Option<&'static Unit>,
+    units: Vec<(UnitHeader<Reader>, OnceCell<Option<Box<Unit>>>)>,
+}
+
+impl UnitList {
+    pub fn new(dwarf: Dwarf<Reader>, bias: u64, skeleton: Option<&'static Unit>) -> &'static Self {
+        let headers = dwarf.units().map_while(Result::ok);
+        let units = headers.map(|header| (header, OnceCell::new())).collect();
+        Box::leak(Box::new(Self { dwarf, bias, skeleton, units }))
+    }
+
+    pub fn len(&self) -> usize {
+        self.units.len()
+    }
+
+    pub fn get(&'static self, index: usize) -> Option<&'static Unit> {
+        let (header, unit) = &self.units[index];
+        let parse = || {
+            let mut raw = self.dwarf.unit(*header).ok()?;
+            if let Some(skeleton) = self.skeleton {
+                raw.copy_relocated_attributes(&skeleton.raw);
+            }
+            Some(Box::new(Unit { list: self, raw, outline: OnceCell::new() }))
+        };
+        unit.get_or_init(parse).as_deref()
+    }
+
+    pub fn index_at(&self, offset: DebugInfoOffset) -> Option<usize> {
+        self.units.partition_point(|(header, _)| header.offset().0 <= offset.0).checked_sub(1)
+    }
+}

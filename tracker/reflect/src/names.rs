@@ -1,0 +1,193 @@
+//! Turns the compiler's names into those that source code uses.
+
+/// The parameters that source code leaves out when they come last.
+const DEFAULT_PARAMETERS: [&str; 2] = ["Global", "RandomState"];
+/// Types nest far less than this. Deeper arguments are written `…`.
+const MAX_NESTING: usize = 100;
+
+/// A type from debug info or from a symbol, as source code spells it.
+///
+/// ```
+/// let name = "alloc::vec::Vec<app::Row, alloc::alloc::Global>";
+/// assert_eq!(heapsight_reflect::spell(name), "Vec<app::Row>");
+/// ```
+pub fn spell(name: &str) -> String {
+    let mut spelled = String::with_capacity(name.len());
+    spell_into(&mut spelled, name, 0);
+    spelled
+}
+
+/// A symbol's path, without its hash. What is not Rust's stays as it is.
+pub(crate) fn demangle(symbol: &str) -> String {
+    format!("{:#}", rustc_demangle::demangle(symbol))
+}
+
+/// Parts `a::B<C, D<E>>` into `a::B` and its last arguments, `C` and `D<E>`.
+pub(crate) fn split_generics(name: &str) -> (&str, Vec<&str>) {
+    let bytes = name.as_bytes();
+    let mut arguments = Vec::new();
+    let (mut depth, mut end) = (0, bytes.len().saturating_sub(1));
+    let mut at = if name.ends_with('>') { bytes.len() } else { 0 };
+    while at > 0 {
+        at -= 1;
+        match bytes[at] {
+            b'>' if at > 0 && bytes[at - 1] == b'-' => {}
+            b'>' | b')' | b']' => depth += 1,
+            b',' | b'<' if depth == 1 => {
+                arguments.push(name[at + 1..end].trim());
+                end = at;
+                if bytes[at] == b'<' {
+                    arguments.reverse();
+                    return (name[..at].trim_end_matches("::"), arguments);
+                }
+            }
+            b'<' | b'(' | b'[' => depth -= 1,
+            _ => {}
+        }
+    }
+    (name, Vec::new())
+}
+
+pub(crate) fn is_std_crate(name: &str) -> bool {
+    matches!(name, "std" | "core" | "alloc")
+}
+
+fn spell_into(out: &mut String, name: &str, nesting: usize) {
+    if nesting > MAX_NESTING {
+        return out.push('…');
+    }
+    // Debug info brackets a trait object that has several bounds.
+    let bare = name.strip_prefix('(').filter(|rest| rest.starts_with("dyn "));
+    let mut rest = bare
+        .filter(|_| group_length(name) == name.len())
+        .map_or(name, |rest| rest.strip_suffix(')').unwrap_or(rest));
+    while !rest.is_empty() {
+        let length = path_length(rest);
+        if length > 0 {
+            spell_path(out, &rest[..length]);
+            rest = &rest[length..];
+        } else if rest.starts_with('<') {
+            let (group, after) = rest.split_at(group_length(rest));
+            spell_arguments(out, split_generics(group).1, nesting);
+            rest = after;
+        } else {
+            out.push_str(&rest[..1]);
+            rest = &rest[1..];
+        }
+    }
+}
+
+fn spell_arguments(out: &mut String, mut arguments: Vec<&str>, nesting: usize) {
+    while let [_, .., last] = arguments[..]
+        && let Some((path, name)) = last.rsplit_once("::")
+        && DEFAULT_PARAMETERS.contains(&name)
+        && ["std::", "alloc::", "hashbrown::", "allocator_api2::"]
+            .iter()
+            .any(|of| path.starts_with(of))
+    {
+        arguments.pop();
+    }
+    out.push('<');
+    for (index, argument) in arguments.iter().enumerate() {
+        out.push_str(if index > 0 { ", " } else { "" });
+        spell_into(out, argument, nesting + 1);
+    }
+    out.push('>');
+}
+
+fn spell_path(out: &mut String, path: &str) {
+    let unwritten = |segment: &&str| segment.starts_with("{impl#") || *segment == "{async_fn#0}";
+    let segments: Vec<_> = path.split("::").filter(|segment| !unwritten(segment)).collect();
+    let kept = match segments[..] {
+        // Source code tells these from the trait by their modules.
+        [_, module @ ("io" | "fmt"), .., "Error"] if is_std_crate(segments[0]) => {
+            &[module, "Error"]
+        }
+        [first, ..] if is_std_crate(first) => {
+            &segments[segments.iter().rposition(|name| !name.starts_with('{')).unwrap_or(0)..]
+        }
+        _ => &segments[..],
+    };
+    for (index, segment) in kept.iter().enumerate() {
+        out.push_str(if index > 0 { "::" } else { "" });
+        match *segment {
+            "{async_fn_env#0}" => out.push_str("{async fn}"),
+            _ if segment.starts_with('{') => {
+                out.push_str(&segment.replace("_env#", "#").replace('_', " "));
+            }
+            _ => out.push_str(segment),
+        }
+    }
+}
+
+/// The length of the path, such as `app::main::{closure_env#0}`, that `text` starts with.
+fn path_length(text: &str) -> usize {
+    let bytes = text.as_bytes();
+    let mut at = 0;
+    while at < bytes.len()
+        && matches!(bytes[at], b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b':' | b'_' | b'{' | b'}' | b'#' | 128..)
+    {
+        at += 1;
+    }
+    at
+}
+
+/// The length of the bracketed group that `text` starts with.
+pub(crate) fn group_length(text: &str) -> usize {
+    let bytes = text.as_bytes();
+    let (mut depth, mut at) = (0, 0);
+    while at < bytes.len() {
+        match bytes[at] {
+            b'<' | b'(' | b'[' => depth += 1,
+            b'>' if at > 0 && bytes[at - 1] == b'-' => {}
+            b'>' | b')' | b']' => depth -= 1,
+            _ => {}
+        }
+        at += 1;
+        if depth <= 0 {
+            break;
+        }
+    }
+    at
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn types_read_as_in_source_code() {
+        let cases = [
+            ("alloc::string::String", "String"),
+            ("alloc::sync::Arc<[u8], alloc::alloc::Global>", "Arc<[u8]>"),
+            (
+                "std::collections::hash::map::HashMap<u64, (app::A, &str), std::hash::random::RandomState, alloc::alloc::Global>",
+                "HashMap<u64, (app::A, &str)>",
+            ),
+            ("app::Scope<u8, app::Global>", "app::Scope<u8, app::Global>"),
+            (
+                "alloc::boxed::Box<(dyn core::error::Error + core::marker::Send), alloc::alloc::Global>",
+                "Box<dyn Error + Send>",
+            ),
+            (
+                "core::option::Option<fn(u8, u8) -> std::io::error::Error>",
+                "Option<fn(u8, u8) -> io::Error>",
+            ),
+            ("[core::option::Option<app::Größe>; 4]", "[Option<app::Größe>; 4]"),
+            ("app::{impl#3}::run::{closure_env#1}<u8>", "app::run::{closure#1}<u8>"),
+            ("app::serve::{async_fn_env#0}", "app::serve::{async fn}"),
+            ("app::serve::{async_fn#0}::{async_block_env#2}", "app::serve::{async block#2}"),
+            ("std::thread::spawn::{closure_env#0}<app::F>", "spawn::{closure#0}<app::F>"),
+            ("<app::Shop>::open::{closure#0}", "<app::Shop>::open::{closure#0}"),
+        ];
+        for (name, spelled) in cases {
+            assert_eq!(spell(name), spelled);
+        }
+    }
+
+    #[test]
+    fn nesting_is_bounded() {
+        let name = "A<".repeat(5000) + "u8" + &">".repeat(5000);
+        assert_eq!(spell(&name), "A<".repeat(101) + "…" + &">".repeat(101));
+    }
+}

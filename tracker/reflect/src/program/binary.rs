@@ -1,0 +1,126 @@
+//! One executable or shared library.
+
+use std::cell::OnceCell;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use heapsight_format::{Level, Module};
+use object::read::elf::{ElfFile64, ProgramHeader};
+use object::{NativeEndian, Object, ObjectSection, elf};
+
+use super::symbols::Symbols;
+use super::{Load, debug_files};
+use crate::dwarf::{DebugInfo, Die};
+
+pub(super) type Elf = ElfFile64<'static, NativeEndian>;
+
+pub struct Binary {
+    /// Added to an address in the file, it gives the address in the process.
+    pub bias: u64,
+    /// Where the file was when the program started.
+    pub path: PathBuf,
+    elf: Elf,
+    load: Load,
+    debug_file: OnceCell<Option<Elf>>,
+    symbols: OnceCell<Symbols>,
+    debug_info: OnceCell<Option<DebugInfo>>,
+}
+
+/// The `PT_TLS` segment, of which each thread has a copy.
+#[derive(Clone, Copy, Debug)]
+pub struct Tls {
+    pub size: u64,
+    pub align: u64,
+}
+
+impl Binary {
+    pub(super) fn open(module: &Module, path: &Path, load: Load) -> Option<Self> {
+        let elf = Elf::parse(load(path).ok()?).ok()?;
+        if !module.build_id.is_empty() && elf.build_id() != Ok(Some(&module.build_id)) {
+            return None;
+        }
+        Some(Self {
+            bias: module.bias,
+            path: module.path.clone().into(),
+            elf,
+            load,
+            debug_file: OnceCell::new(),
+            symbols: OnceCell::new(),
+            debug_info: OnceCell::new(),
+        })
+    }
+
+    pub fn level(&self) -> Level {
+        match self.debug_info() {
+            Some(_) => Level::Full,
+            None if self.elf.elf_symbol_table().is_empty() => Level::Stripped,
+            None => Level::Symbols,
+        }
+    }
+
+    pub fn contains(&self, address: u64) -> bool {
+        self.segments(elf::PT_LOAD).any(|segment| addresses(segment).contains(&address))
+    }
+
+    /// Where the statics are, `.bss` included.
+    pub fn writable_segments(&self) -> impl Iterator<Item = Range<u64>> {
+        let all = self.segments(elf::PT_LOAD);
+        all.filter(|segment| segment.p_flags(NativeEndian).contains(elf::PF_W)).map(addresses)
+    }
+
+    pub fn tls(&self) -> Option<Tls> {
+        let segment = self.segments(elf::PT_TLS).next()?;
+        Some(Tls { size: segment.p_memsz(NativeEndian), align: segment.p_align(NativeEndian) })
+    }
+
+    /// The address and the bytes of a section that is loaded, such as `.eh_frame`.
+    pub fn section(&self, name: &str) -> Option<(u64, &'static [u8])> {
+        let section = self.elf.section_by_name(name)?;
+        Some((section.address(), section.data().ok()?))
+    }
+
+    /// Whether rustc compiled any of it. Stripping leaves the compilers' signatures.
+    pub fn is_rust(&self) -> bool {
+        let (_, comment) = self.section(".comment").unwrap_or_default();
+        comment.split(|&byte| byte == 0).any(|compiler| compiler.starts_with(b"rustc"))
+    }
+
+    pub fn symbols(&self) -> &Symbols {
+        self.symbols.get_or_init(|| {
+            let stripped = self.elf.elf_symbol_table().is_empty();
+            Symbols::read(stripped.then(|| self.debug_file()).flatten().unwrap_or(&self.elf))
+        })
+    }
+
+    pub fn debug_info(&self) -> Option<&DebugInfo> {
+        let read = || {
+            let inside = self.elf.has_debug_symbols().then_some(&self.elf);
+            debug_files::debug_info(inside.or_else(|| self.debug_file())?, self, self.load)
+        };
+        self.debug_info.get_or_init(read).as_ref()
+    }
+
+    /// The `DW_TAG_subprogram` whose code has this address.
+    pub fn subprogram_at(&self, address: u64) -> Option<Die> {
+        self.debug_info()?.unit_at(address)?.subprogram_at(address)
+    }
+
+    /// The C library's debug file is large, compressed, and says nothing about a Rust heap.
+    fn debug_file(&self) -> Option<&Elf> {
+        let find =
+            || self.is_rust().then(|| debug_files::find(&self.elf, &self.path, self.load))?;
+        self.debug_file.get_or_init(find).as_ref()
+    }
+
+    fn segments(&self, kind: elf::ProgramType) -> impl Iterator<Item = &Segment> {
+        let all = self.elf.elf_program_headers().iter();
+        all.filter(move |segment| segment.p_type(NativeEndian) == kind)
+    }
+}
+
+type Segment = elf::ProgramHeader64<NativeEndian>;
+
+fn addresses(segment: &Segment) -> Range<u64> {
+    let start = segment.p_vaddr(NativeEndian);
+    start..start.saturating_add(segment.p_memsz(NativeEndian))
+}

@@ -1,0 +1,55 @@
+//! The files of a program: its executable, its shared libraries, and their debug info.
+//!
+//! Everything is parsed on first use and never freed, since the process that asks is short-lived.
+//! Addresses are as in the file unless a name says otherwise.
+
+mod binary;
+mod debug_files;
+mod symbols;
+
+use std::cell::OnceCell;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use heapsight_format::{Level, Module};
+
+pub(crate) use binary::Binary;
+pub(crate) use symbols::Symbol;
+
+/// Gives the bytes of a file, for the rest of the process's life.
+pub type Load = fn(&Path) -> io::Result<&'static [u8]>;
+
+pub struct Program {
+    modules: Vec<(Module, OnceCell<Option<Binary>>)>,
+    executable: PathBuf,
+    load: Load,
+}
+
+impl Program {
+    /// Opens nothing that is not needed. A file that is missing or is another build has no names.
+    pub fn open(modules: &[Module], executable: &Path, load: Load) -> Self {
+        let modules = modules.iter().map(|module| (module.clone(), OnceCell::new())).collect();
+        Self { modules, executable: executable.into(), load }
+    }
+
+    /// The level of the executable.
+    pub fn level(&self) -> Level {
+        self.binary(0).map_or(Level::Stripped, Binary::level)
+    }
+
+    /// The file of a module. The executable is the first.
+    pub(crate) fn binary(&self, index: usize) -> Option<&Binary> {
+        let (module, binary) = self.modules.get(index)?;
+        let path = if index == 0 { &self.executable } else { Path::new(&module.path) };
+        binary.get_or_init(|| Binary::open(module, path, self.load)).as_ref()
+    }
+
+    pub(crate) fn binaries(&self) -> impl Iterator<Item = &Binary> {
+        (0..self.modules.len()).filter_map(|index| self.binary(index))
+    }
+
+    /// The file that is mapped at an address of the process.
+    pub(crate) fn binary_at(&self, process_address: u64) -> Option<&Binary> {
+        self.binaries().find(|binary| binary.contains(process_address.wrapping_sub(binary.bias)))
+    }
+}

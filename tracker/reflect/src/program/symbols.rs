@@ -1,0 +1,97 @@
+//! The symbol table of one file.
+
+use std::cell::OnceCell;
+use std::ffi::CStr;
+
+use object::read::elf::Sym;
+use object::{NativeEndian, Object, ObjectSection, elf};
+
+use super::binary::Elf;
+
+/// Each list is in address order.
+pub struct Symbols {
+    entries: &'static [elf::Sym64<NativeEndian>],
+    strings: &'static [u8],
+    functions: OnceCell<Vec<Symbol>>,
+    statics: OnceCell<Vec<Symbol>>,
+    thread_locals: OnceCell<Vec<Symbol>>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Symbol {
+    /// For a thread-local, its offset in the `PT_TLS` segment.
+    pub address: u64,
+    pub size: u64,
+    /// The string table from the name on. Most names are never read, so their ends are not sought.
+    name_onward: &'static [u8],
+}
+
+impl Symbols {
+    /// A stripped file still has the symbols that it exports.
+    pub(super) fn read(elf: &Elf) -> Self {
+        let all = elf.elf_symbol_table();
+        let table = if all.is_empty() { elf.elf_dynamic_symbol_table() } else { all };
+        let strings = elf.section_by_index(table.string_section());
+        Self {
+            entries: table.symbols(),
+            strings: strings.and_then(|section| section.data()).unwrap_or_default(),
+            functions: OnceCell::new(),
+            statics: OnceCell::new(),
+            thread_locals: OnceCell::new(),
+        }
+    }
+
+    pub fn functions(&self) -> &[Symbol] {
+        self.functions.get_or_init(|| self.of_kind(elf::STT_FUNC))
+    }
+
+    /// Constants are among them.
+    pub fn statics(&self) -> &[Symbol] {
+        self.statics.get_or_init(|| self.of_kind(elf::STT_OBJECT))
+    }
+
+    pub fn thread_locals(&self) -> &[Symbol] {
+        self.thread_locals.get_or_init(|| self.of_kind(elf::STT_TLS))
+    }
+
+    /// The function that has this address: several, where identical functions were merged.
+    pub fn functions_at(&self, address: u64) -> &[Symbol] {
+        let functions = self.functions();
+        let before = &functions[..functions.partition_point(|symbol| symbol.address <= address)];
+        match before.last() {
+            Some(last) if address - last.address < last.size => {
+                &before[before.partition_point(|symbol| symbol.address < last.address)..]
+            }
+            _ => &[],
+        }
+    }
+
+    fn of_kind(&self, kind: elf::SymbolType) -> Vec<Symbol> {
+        let mut symbols = Vec::new();
+        for entry in self.entries {
+            if entry.st_type() == kind && entry.st_size(NativeEndian) > 0 {
+                let name = entry.st_name(NativeEndian) as usize;
+                symbols.push(Symbol {
+                    address: entry.st_value(NativeEndian),
+                    size: entry.st_size(NativeEndian),
+                    name_onward: self.strings.get(name..).unwrap_or_default(),
+                });
+            }
+        }
+        symbols.sort_by(|a, b| a.address.cmp(&b.address));
+        symbols
+    }
+}
+
+impl Symbol {
+    /// Mangled, as `DW_AT_linkage_name` has it, and perhaps followed by `.llvm.123` or `.0`.
+    pub fn raw_name(&self) -> &'static str {
+        let name = CStr::from_bytes_until_nul(self.name_onward).unwrap_or_default();
+        name.to_str().unwrap_or_default()
+    }
+
+    /// Demangled, without its hash.
+    pub fn name(&self) -> String {
+        crate::names::demangle(self.raw_name())
+    }
+}
