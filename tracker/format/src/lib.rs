@@ -1,9 +1,14 @@
 //! What a heapsight snapshot holds, and its file. `docs/format.md` specifies the bytes.
 //!
-//! The tracker writes snapshots and the analyses read them; they meet only here.
+//! The tracker writes snapshots and the analyses read them; they meet only here. So what both print
+//! is here too: the [`Census`] of a heap by type and site.
 
+pub mod census;
 pub mod file;
 mod model;
+pub mod report;
 pub mod run_folder;
+pub mod text;
 
+pub use census::Census;
 pub use model::*;

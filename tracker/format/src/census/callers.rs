@@ -1,0 +1,76 @@
+//! From a recorded stack to the code that a reader would call its site.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use crate::{Frame, Location, Origin, Profile, Site};
+
+/// The site's frame and then its callers. These are the user's own frames; failing that, the
+/// dependencies'; failing that, those of std above the allocator. There is at least one.
+pub fn callers<'a>(profile: &'a Profile, site: &'a Site) -> Vec<Cow<'a, Frame>> {
+    for origin in [Origin::User, Origin::Dependency] {
+        let own = profile.frames_of(site).filter(|frame| frame.origin == origin);
+        let own: Vec<_> = own.map(Cow::Borrowed).collect();
+        if !own.is_empty() {
+            return own;
+        }
+    }
+    let mut all = whole_stack(profile, site);
+    all.drain(..all.iter().position(|frame| !is_plumbing(frame)).unwrap_or(0));
+    if all.is_empty() {
+        all.push(stand_in("(no stack)".into()));
+    }
+    all
+}
+
+/// Every frame, innermost first. An address that nothing names reads `module+0xaddress`.
+pub fn whole_stack<'a>(profile: &'a Profile, site: &Site) -> Vec<Cow<'a, Frame>> {
+    let mut stack = Vec::new();
+    for location in site.stack.iter().map(|id| &profile.locations[id.index()]) {
+        stack.extend(location.frames.iter().map(|id| Cow::Borrowed(&profile.frames[id.index()])));
+        if location.frames.is_empty() {
+            stack.push(stand_in(address(profile, location)));
+        }
+    }
+    stack
+}
+
+/// The frames that a site of this depth is known by. A depth of 0 takes them all.
+pub fn innermost<T>(stack: &[T], depth: usize) -> &[T] {
+    stack.get(..depth).filter(|_| depth > 0).unwrap_or(stack)
+}
+
+/// Shortens `stack` to the frames that it has in common with `other`.
+pub fn keep_common(stack: &mut Vec<Frame>, other: &[Cow<'_, Frame>]) {
+    stack.truncate(stack.iter().zip(other).take_while(|(a, b)| *a == b.as_ref()).count());
+}
+
+fn address(profile: &Profile, location: &Location) -> String {
+    let path = location.module.map(|id| profile.modules[id.index()].path.as_str());
+    match path.and_then(|path| path.rsplit('/').next()) {
+        Some(module) => format!("{module}+{:#x}", location.address),
+        None => format!("{:#x}", location.address),
+    }
+}
+
+fn stand_in(function: String) -> Cow<'static, Frame> {
+    Cow::Owned(Frame { function, file: None, line: None, origin: Origin::Std })
+}
+
+/// Code that allocates only on behalf of its caller.
+fn is_plumbing(frame: &Frame) -> bool {
+    let function = frame.function.trim_start_matches('<');
+    let prefixes = ["alloc::", "core::", "hashbrown::", "heapsight::", "__rust"];
+    prefixes.iter().any(|prefix| function.starts_with(prefix)) || function.contains(" as alloc::")
+}
+
+/// `app::load (src/load.rs:12)`.
+impl fmt::Display for Frame {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (&self.file, self.line) {
+            (Some(file), Some(line)) => write!(f, "{} ({file}:{line})", self.function),
+            (Some(file), None) => write!(f, "{} ({file})", self.function),
+            (None, _) => f.write_str(&self.function),
+        }
+    }
+}

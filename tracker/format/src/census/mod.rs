@@ -1,0 +1,163 @@
+//! The live heap by type and site: the table that the program, its text reports and the CLI all print.
+
+pub mod callers;
+mod figures;
+mod table;
+
+#[cfg(test)]
+mod tests;
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashMap};
+
+use callers::{callers, innermost, keep_common};
+pub use figures::Figures;
+
+use crate::{Frame, Header, Level, Profile, TypeId};
+
+/// The live heap by type and site. It prints as a table of the largest types, and with `{:#}` of all.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Census {
+    /// Largest first; in a difference, most changed first.
+    pub rows: Vec<TypeRow>,
+    /// How much the program's build told.
+    pub level: Level,
+    /// How many frames tell one site from another; 0 for all.
+    depth: usize,
+    is_difference: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct TypeRow {
+    /// As source code spells it, such as `Vec<app::Row>`, or a size class.
+    pub name: String,
+    pub figures: Figures,
+    pub sites: Vec<SiteRow>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct SiteRow {
+    /// The site's own frame, and then the callers that all of its allocations have in common.
+    pub stack: Vec<Frame>,
+    pub figures: Figures,
+}
+
+impl Census {
+    /// The types and sites that have live blocks.
+    pub fn of(header: &Header, profile: &Profile) -> Self {
+        let mut census = Self::with_freed(header, profile, 1);
+        census.retain(|figures| !figures.is_empty());
+        census
+    }
+
+    /// Every type and site that ever allocated, with sites told apart by `depth` frames, or all if 0.
+    pub fn with_freed(header: &Header, profile: &Profile, depth: usize) -> Self {
+        let stacks: Vec<_> = profile.sites.iter().map(|site| callers(profile, site)).collect();
+        let mut types = BTreeMap::<&str, HashMap<_, SiteRow>>::new();
+        for (site, type_id, figures) in shares(profile) {
+            let stack = &stacks[site];
+            let sites = types.entry(profile.type_name(type_id)).or_default();
+            let row = sites.entry(innermost(stack, depth)).or_insert_with(|| SiteRow {
+                stack: stack.iter().map(|frame| frame.as_ref().clone()).collect(),
+                figures: Figures::default(),
+            });
+            keep_common(&mut row.stack, stack);
+            row.figures += figures;
+        }
+        let rows = types.into_iter().map(|(name, sites)| TypeRow::new(name, sites.into_values()));
+        Self { rows: rows.collect(), level: header.level, depth, is_difference: false }.ranked()
+    }
+
+    /// This census with each row's signed growth from `earlier`, and with rows for what is gone.
+    pub fn since(&self, earlier: &Self) -> Self {
+        let mut types = BTreeMap::<&str, HashMap<_, SiteRow>>::new();
+        let nothing = Figures::default();
+        for (census, is_later) in [(self, true), (earlier, false)] {
+            for (row, site) in census.sites() {
+                let sites = types.entry(&row.name).or_default();
+                let merged = sites
+                    .entry(innermost(&site.stack, self.depth))
+                    .or_insert_with(|| SiteRow { stack: site.stack.clone(), figures: nothing });
+                merged.figures += match is_later {
+                    true => site.figures.since(nothing),
+                    false => nothing.since(site.figures),
+                };
+            }
+        }
+        let rows = types.into_iter().map(|(name, sites)| TypeRow::new(name, sites.into_values()));
+        Self { rows: rows.collect(), is_difference: true, ..*self }.ranked()
+    }
+
+    /// The row of the type with exactly this name.
+    pub fn row(&self, name: &str) -> Option<&TypeRow> {
+        self.rows.iter().find(|row| row.name == name)
+    }
+
+    /// The sum of the rows.
+    pub fn total(&self) -> Figures {
+        self.rows.iter().map(|row| row.figures).sum()
+    }
+
+    /// Keeps the sites whose figures pass, and the types that still have a site.
+    pub fn retain(&mut self, passes: impl Fn(&Figures) -> bool) {
+        self.rows.retain_mut(|row| {
+            row.sites.retain(|site| passes(&site.figures));
+            !row.sites.is_empty()
+        });
+    }
+
+    /// Puts the types, and the sites of each, in falling order of `key`. Ties keep their order.
+    pub fn rank_by<K: Ord>(&mut self, key: impl Fn(&Figures) -> K) {
+        self.rows.sort_by_key(|row| Reverse(key(&row.figures)));
+        for row in &mut self.rows {
+            row.sites.sort_by_key(|site| Reverse(key(&site.figures)));
+        }
+    }
+
+    fn ranked(mut self) -> Self {
+        self.rank_by(|f| (f.growth_bytes.unsigned_abs(), f.live_bytes, f.total_bytes));
+        self
+    }
+
+    fn sites(&self) -> impl Iterator<Item = (&TypeRow, &SiteRow)> {
+        self.rows.iter().flat_map(|row| row.sites.iter().map(move |site| (row, site)))
+    }
+}
+
+impl TypeRow {
+    fn new(name: &str, sites: impl Iterator<Item = SiteRow>) -> Self {
+        let mut sites: Vec<_> = sites.collect();
+        sites.sort_by(|a, b| a.by_name().cmp(b.by_name()));
+        Self { name: name.into(), figures: sites.iter().map(|site| site.figures).sum(), sites }
+    }
+}
+
+impl SiteRow {
+    /// A key that orders sites by their functions, files and lines.
+    pub fn by_name(&self) -> impl Iterator<Item = (&str, Option<&str>, Option<u32>)> {
+        self.stack.iter().map(|frame| (frame.function.as_str(), frame.file.as_deref(), frame.line))
+    }
+}
+
+/// Splits each site's figures among types. A live block has a type of its own; what was freed, and
+/// what was live at the peak, goes to the type that the site is known to allocate.
+fn shares(profile: &Profile) -> Vec<(usize, TypeId, Figures)> {
+    let rest = |counts| Figures { live_blocks: 0, live_bytes: 0, ..Figures::from(counts) };
+    let sites = profile.sites.iter().enumerate();
+    let mut shares: Vec<_> = sites.map(|(n, site)| (n, site.type_id, rest(site.counts))).collect();
+    for tally in &profile.tallies {
+        let freed = &mut shares[tally.site.index()].2;
+        freed.total_blocks = freed.total_blocks.saturating_sub(tally.live_blocks);
+        freed.total_bytes = freed.total_bytes.saturating_sub(tally.live_bytes);
+        let live = Figures {
+            live_blocks: tally.live_blocks,
+            live_bytes: tally.live_bytes,
+            total_blocks: tally.live_blocks,
+            total_bytes: tally.live_bytes,
+            ..Figures::default()
+        };
+        shares.push((tally.site.index(), tally.type_id, live));
+    }
+    shares.retain(|(_, _, figures)| *figures != Figures::default());
+    shares
+}

@@ -1,0 +1,124 @@
+//! What a tracked program writes for people to read, and the sentences that the CLI shares with it.
+//!
+//! This runs in a frozen copy of the process. It allocates, and touches no stream, thread or
+//! environment variable.
+
+use std::path::Path;
+
+use crate::census::Figures;
+use crate::text::{Table, Weight, bytes, count, counted, moment, percent, printable, shell_word};
+use crate::{Census, Header, Level, Profile, Trigger};
+
+const TYPES_IN_TEXT: usize = 50;
+const SITES_IN_TEXT: usize = 3;
+const TYPES_IN_FAREWELL: usize = 5;
+
+/// The report that lies beside a snapshot, with the change since the `earlier` one.
+pub fn text(header: &Header, profile: &Profile, earlier: Option<(&Header, &Profile)>) -> String {
+    let mut lines = vec![title(header, None), totals(header), build(header.level)];
+    lines.extend(header.gaps.iter().map(|sentence| gap(sentence)));
+    let mut census = Census::of(header, profile);
+    if let Some((header, profile)) = earlier {
+        lines.push(format!("Growth is since {}.", which(header, None)));
+        census = census.since(&Census::of(header, profile));
+        // What is gone matters as much as what is there.
+        census.rank_by(|f: &Figures| f.live_bytes.max(f.growth_bytes.unsigned_abs()));
+    }
+    format!("{}\n{}", printed(&lines), census.table(TYPES_IN_TEXT, SITES_IN_TEXT))
+}
+
+/// The lines for stderr when the program ends.
+pub fn farewell(last: &Header, largest: (&Header, &Profile), run_folder: &Path) -> String {
+    let counts = &last.totals.counts;
+    let mut lines = vec![format!(
+        "heapsight: {} allocated {} in {}; {} live at the peak, {} at the end",
+        last.run.program,
+        bytes(counts.total_bytes),
+        counted(counts.total_blocks, "block"),
+        bytes(counts.peak_bytes),
+        bytes(counts.live_bytes),
+    )];
+    let census = Census::of(largest.0, largest.1);
+    if !census.rows.is_empty() {
+        let heading = format!("Largest types in {}", which(largest.0, None));
+        let mut table = Table::new(&["Live", "Blocks"], &[&heading]);
+        for row in census.rows.iter().take(TYPES_IN_FAREWELL) {
+            let figures = vec![bytes(row.figures.live_bytes), count(row.figures.live_blocks)];
+            table.push(Weight::Normal, figures, vec![row.name.clone()]);
+        }
+        lines.extend(table.aligned().map(|(_, line)| format!("  {line}")));
+    }
+    if last.level < Level::Full {
+        lines.push(format!("  {}", build(last.level)));
+    }
+    lines.push(format!("  Snapshots and reports are in {}", run_folder.display()));
+    lines.push(format!("  Next: heapsight summary {}", path_word(run_folder)));
+    printed(&lines)
+}
+
+/// A path as an argument of a suggested command.
+pub fn path_word(path: &Path) -> String {
+    let bytes = path.as_os_str().as_encoded_bytes();
+    // A leading dash would make it a flag.
+    shell_word(&[if bytes.starts_with(b"-") { b"./".as_slice() } else { b"" }, bytes].concat())
+}
+
+/// `shop (pid 4121), snapshot 7 of 9 at 3m30s: 1.9 GiB live in 6,204,118 blocks, 99.8% typed`.
+pub fn title(header: &Header, last_number: Option<u32>) -> String {
+    let (run, counts) = (&header.run, &header.totals.counts);
+    format!(
+        "{} (pid {}), {}: {} live in {}, {} typed",
+        run.program,
+        run.pid,
+        which(header, last_number),
+        bytes(counts.live_bytes),
+        counted(counts.live_blocks, "block"),
+        percent(header.totals.typed_bytes, counts.live_bytes),
+    )
+}
+
+/// `snapshot 7 of 9 "loaded" at 3m30s`.
+pub fn which(header: &Header, last_number: Option<u32>) -> String {
+    let of = last_number.map(|last| format!(" of {last}")).unwrap_or_default();
+    let why = match (&header.label, header.trigger) {
+        (Some(label), _) => format!(" \"{label}\""),
+        (None, Trigger::Peak) => " (peak)".into(),
+        (None, Trigger::Exit) => " (exit)".into(),
+        (None, _) => String::new(),
+    };
+    format!("snapshot {}{of}{why} at {}", header.number, moment(header.taken))
+}
+
+/// What a build of this level tells, and the line of `Cargo.toml` that makes it tell more.
+pub fn build(level: Level) -> String {
+    let raise = "set `debug = true` under [profile.release] in Cargo.toml";
+    match level {
+        Level::Full => "Build: full debug info.".into(),
+        Level::LineTables => {
+            format!("Build: line tables only. For field names and exact owners, {raise}.")
+        }
+        Level::Symbols => format!("Build: symbols only. For lines, types and owners, {raise}."),
+        Level::Stripped => format!("Build: stripped. For names, {raise}, without `strip`."),
+    }
+}
+
+/// One of [`Header::gaps`] as a line.
+pub fn gap(sentence: &str) -> String {
+    format!("Note: {sentence}")
+}
+
+fn totals(header: &Header) -> String {
+    let (totals, counts) = (&header.totals, &header.totals.counts);
+    format!(
+        "Allocated so far: {} in {}. Peak: {}. Resident: {}, of which heapsight {}.",
+        bytes(counts.total_bytes),
+        counted(counts.total_blocks, "block"),
+        bytes(counts.peak_bytes),
+        bytes(totals.resident_bytes),
+        bytes(totals.tracker_bytes),
+    )
+}
+
+fn printed(lines: &[String]) -> String {
+    lines.iter().map(|line| format!("{}\n", printable(line))).collect()
+}
