@@ -1,0 +1,5 @@
+heapsight::install!();
+
+fn main() {
+    workloads::run();
+}

@@ -1,0 +1,30 @@
+//! Workloads that do little but allocate. Each generates its input from a fixed seed, and returns a
+//! checksum of its results.
+
+mod json;
+mod map;
+mod regexes;
+mod rust;
+mod tasks;
+mod words;
+
+type Workload = fn() -> u64;
+
+const ALL: [(&str, Workload); 6] = [
+    ("json", json::on_one_thread),
+    ("json-threads", json::on_two_threads),
+    ("syn", rust::parse),
+    ("regex", regexes::compile),
+    ("map", map::fill),
+    ("tokio", tasks::serve),
+];
+
+/// Runs the workload that the first argument names and prints its checksum. With no argument,
+/// lists the workloads.
+pub fn run() {
+    let Some(wanted) = std::env::args().nth(1) else {
+        return ALL.iter().for_each(|(name, _)| println!("{name}"));
+    };
+    let (_, workload) = ALL.iter().find(|(name, _)| *name == wanted).expect("no such workload");
+    println!("checksum {}", workload());
+}
