@@ -5,6 +5,7 @@
 //! destructor, or calls what allocates in libc (`fs::read_dir`, `fs::canonicalize`, `dladdr`).
 
 mod dwarf;
+mod frames;
 mod graph;
 mod image;
 mod locals;

@@ -22,6 +22,46 @@ pub(crate) fn demangle(symbol: &str) -> String {
     format!("{:#}", rustc_demangle::demangle(symbol))
 }
 
+/// A demangled function as its definition reads, the same in either mangling: no generic arguments,
+/// no brackets around an inherent type, and `{closure}` for each closure or async body.
+pub(crate) fn function_name(demangled: &str) -> String {
+    let mut name = String::with_capacity(demangled.len());
+    let mut rest = demangled;
+    while let Some(at) = rest.bytes().position(|byte| byte == b'<' || byte == b'{') {
+        name.push_str(&rest[..at]);
+        rest = &rest[at..];
+        let length = if rest.starts_with('{') {
+            let length = rest.find("::").unwrap_or(rest.len()).min(path_length(rest));
+            let is_closure = rest.starts_with("{async") || rest[..length].contains("closure");
+            name.push_str(if is_closure { "{closure}" } else { &rest[..length] });
+            length
+        } else if name.ends_with(|last: char| last.is_alphanumeric() || "_}".contains(last)) {
+            group_length(rest)
+        } else if name.ends_with("::") && !rest.starts_with("<impl ") {
+            name.truncate(name.len() - "::".len());
+            group_length(rest)
+        } else {
+            name.push('<');
+            1
+        };
+        rest = &rest[length..];
+    }
+    name.push_str(rest);
+    match name.strip_prefix('<').map(|inside| inside.split_at(path_length(inside))) {
+        Some((path, after)) if after.starts_with(">::") => [path, &after[1..]].concat(),
+        _ => name,
+    }
+}
+
+/// The crate of a function's path; for `<a::B as c::D>::e`, those of the type and of the trait.
+pub(crate) fn crates_of(function: &str) -> Vec<&str> {
+    let head =
+        if function.starts_with('<') { &function[..group_length(function)] } else { function };
+    let words = head.split(' ').take(if function.starts_with('<') { usize::MAX } else { 1 });
+    let crates = words.filter_map(|word| Some(word.split_once(':')?.0));
+    crates.map(|name| name.trim_start_matches(['<', '&', '*', '[', '('])).collect()
+}
+
 /// Parts `a::B<C, D<E>>` into `a::B` and its last arguments, `C` and `D<E>`.
 pub(crate) fn split_generics(name: &str) -> (&str, Vec<&str>) {
     let bytes = name.as_bytes();
@@ -183,6 +223,21 @@ mod tests {
         for (name, spelled) in cases {
             assert_eq!(spell(name), spelled);
         }
+    }
+
+    #[test]
+    fn functions_read_the_same_in_either_mangling() {
+        let cases = [
+            ("alloc::vec::Vec<T,A>::push", "<alloc::vec::Vec<u8>>::push", "alloc::vec::Vec::push"),
+            ("app::run::{{closure}}", "app::run::<fn() -> u8>::{closure#1}", "app::run::{closure}"),
+            ("<a::B<T> as c::D>::e", "<a::B<f::G> as c::D>::e::<u8>", "<a::B as c::D>::e"),
+        ];
+        for (legacy, v0, name) in cases {
+            assert_eq!([function_name(legacy), function_name(v0)], [name; 2]);
+        }
+        assert_eq!(crates_of("<&mut a::B as c::D>::e"), ["a", "c"]);
+        assert_eq!(crates_of("a::_::<impl c::D for a::B>::e"), ["a"]);
+        assert!(crates_of("__libc_start_main").is_empty());
     }
 
     #[test]

@@ -2,7 +2,9 @@
 //!
 //! Debug info that cannot be parsed reads as absent.
 
+mod body;
 mod die;
+mod lines;
 mod outline;
 mod unit;
 
@@ -11,7 +13,9 @@ use std::path::Path;
 
 use gimli::{Dwarf, DwoId};
 
+pub use body::{Body, Scope};
 pub use die::Die;
+pub use lines::Position;
 pub use unit::Unit;
 use unit::UnitList;
 

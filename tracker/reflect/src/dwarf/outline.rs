@@ -1,14 +1,18 @@
 //! What one pass over a unit learns: where each function's code is, and what encloses what.
 
+use std::cell::OnceCell;
+
 use gimli::{Abbreviation, UnitOffset, constants as dw};
 
-use super::{AddressMap, Entry, Unit};
+use super::{AddressMap, Body, Entry, Unit};
 
 pub(super) struct Outline {
-    pub subprograms: AddressMap<UnitOffset>,
+    pub subprograms: AddressMap<Subprogram>,
     /// The namespaces and types that have children, in the order of their offsets.
     scopes: Vec<Scope>,
 }
+
+type Subprogram = (UnitOffset, OnceCell<Body>);
 
 struct Scope {
     start: UnitOffset,
@@ -36,7 +40,7 @@ impl Outline {
 
 fn scan(
     unit: &'static Unit,
-    subprograms: &mut Vec<(gimli::Range, UnitOffset)>,
+    subprograms: &mut Vec<(gimli::Range, Subprogram)>,
     scopes: &mut Vec<Scope>,
 ) -> gimli::Result<()> {
     let unit = unit.raw();
@@ -70,7 +74,8 @@ fn scan(
         if matches!(tag, dw::DW_TAG_subprogram) && has_code(abbreviation) {
             entries.read_attributes(abbreviation.attributes(), &mut entry.attrs)?;
             let ranges = unit.die_ranges(&entry).unwrap_or_default();
-            subprograms.extend(ranges.map_while(Result::ok).map(|range| (range, offset)));
+            subprograms
+                .extend(ranges.map_while(Result::ok).map(|at| (at, (offset, OnceCell::new()))));
         } else {
             entries.skip_attributes(abbreviation.attributes())?;
         }

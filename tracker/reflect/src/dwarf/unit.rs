@@ -1,17 +1,19 @@
 //! A compilation unit.
 
 use std::cell::OnceCell;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use gimli::{DebugInfoOffset, Dwarf, UnitHeader, UnitOffset, UnitRef};
+use gimli::{DebugInfoOffset, Dwarf, UnitHeader, UnitOffset, UnitRef, constants as dw};
 
+use super::lines::{self, Lines};
 use super::outline::Outline;
-use super::{Die, FindSplit, Reader, Value};
+use super::{Body, Die, FindSplit, Position, Reader, Value};
 
 pub struct Unit {
     list: &'static UnitList,
     raw: gimli::Unit<Reader>,
     outline: OnceCell<Outline>,
+    lines: OnceCell<Lines>,
 }
 
 impl Unit {
@@ -50,7 +52,50 @@ impl Unit {
     }
 
     pub fn subprogram_at(&'static self, address: u64) -> Option<Die> {
-        Some(self.die(*self.outline().subprograms.get(address)?))
+        Some(self.die(self.outline().subprograms.get(address)?.0))
+    }
+
+    /// The scopes of the function whose code has this address.
+    pub fn body_at(&'static self, address: u64) -> Option<&'static Body> {
+        let (offset, body) = self.outline().subprograms.get(address)?;
+        Some(body.get_or_init(|| Body::read(self.die(*offset))))
+    }
+
+    /// The line of the innermost inlined call at this address.
+    pub fn position(&'static self, address: u64) -> Option<Position> {
+        self.lines.get_or_init(|| Lines::read(self.in_binary())).position(address)
+    }
+
+    pub fn file(&'static self, index: u64) -> Option<PathBuf> {
+        lines::file(self.in_binary(), index)
+    }
+
+    /// Where the compiler ran.
+    pub fn folder(&'static self) -> &'static Path {
+        let folder = self.in_binary().raw.comp_dir.and_then(|folder| folder.to_string().ok());
+        Path::new(folder.unwrap_or_default())
+    }
+
+    /// The root file and the name of its crate, from a name such as `src/main.rs/@/app.1f-cgu.0`.
+    pub fn krate(&self) -> Option<(&'static Path, &'static str)> {
+        let (root, codegen_unit) = self.raw.name?.to_string().ok()?.split_once("/@/")?;
+        Some((Path::new(root), codegen_unit.split('.').next()?))
+    }
+
+    /// Whether it is a skeleton whose split unit was not found.
+    pub fn is_skeleton(&self) -> bool {
+        self.raw.dwo_id.is_some() && self.list.skeleton.is_none()
+    }
+
+    /// Whether it was compiled with `debug = true`, as far as its kinds of entries tell.
+    pub fn has_types(&self) -> bool {
+        let mut kinds = (1..).map_while(|code| self.raw.abbreviations.get(code));
+        kinds.any(|kind| matches!(kind.tag(), dw::DW_TAG_base_type | dw::DW_TAG_member))
+    }
+
+    /// A split unit leaves its line table and its folder with its skeleton.
+    fn in_binary(&'static self) -> &'static Self {
+        self.list.skeleton.unwrap_or(self)
     }
 
     pub(super) fn outline(&'static self) -> &'static Outline {
@@ -60,8 +105,7 @@ impl Unit {
     /// The unit that has the entries of this one, if this is only a skeleton.
     pub(super) fn split(&'static self, find: &FindSplit) -> Option<&'static Self> {
         let id = self.raw.dwo_id?;
-        let folder = Path::new(self.raw.comp_dir.map_or(Ok(""), |dir| dir.to_string()).ok()?);
-        let path = folder.join(self.string(self.raw.dwo_name().ok()??)?);
+        let path = self.folder().join(self.string(self.raw.dwo_name().ok()??)?);
         let list = UnitList::new(find(id, &path, &self.list.dwarf)?, self.bias(), Some(self));
         (0..list.len()).filter_map(|index| list.get(index)).find(|unit| unit.raw.dwo_id == Some(id))
     }
@@ -94,7 +138,12 @@ impl UnitList {
             if let Some(skeleton) = self.skeleton {
                 raw.copy_relocated_attributes(&skeleton.raw);
             }
-            Some(Box::new(Unit { list: self, raw, outline: OnceCell::new() }))
+            Some(Box::new(Unit {
+                list: self,
+                raw,
+                outline: OnceCell::new(),
+                lines: OnceCell::new(),
+            }))
         };
         unit.get_or_init(parse).as_deref()
     }

@@ -9,7 +9,7 @@ use object::read::elf::{ElfFile64, ProgramHeader};
 use object::{NativeEndian, Object, ObjectSection, elf};
 
 use super::symbols::Symbols;
-use super::{Load, debug_files};
+use super::{Load, debug_files, sources};
 use crate::dwarf::{DebugInfo, Die};
 
 pub(super) type Elf = ElfFile64<'static, NativeEndian>;
@@ -50,12 +50,20 @@ impl Binary {
         })
     }
 
+    /// How much it says about the user's own code. The standard library always has line tables.
     pub fn level(&self) -> Level {
-        match self.debug_info() {
-            Some(_) => Level::Full,
-            None if self.elf.elf_symbol_table().is_empty() => Level::Stripped,
-            None => Level::Symbols,
+        // A unit of glue may have no types even with `debug = true`.
+        const UNITS_TO_ASK: usize = 16;
+        let units = self.debug_info().into_iter().flat_map(sources::user_units);
+        let stripped = self.symbol_file().elf_symbol_table().is_empty();
+        let mut level = if stripped { Level::Stripped } else { Level::Symbols };
+        for unit in units.take(UNITS_TO_ASK) {
+            if unit.has_types() {
+                return Level::Full;
+            }
+            level = Level::LineTables;
         }
+        level
     }
 
     pub fn contains(&self, address: u64) -> bool {
@@ -79,17 +87,13 @@ impl Binary {
         Some((section.address(), section.data().ok()?))
     }
 
-    /// Whether rustc compiled any of it. Stripping leaves the compilers' signatures.
+    /// Whether rustc compiled any of it.
     pub fn is_rust(&self) -> bool {
-        let (_, comment) = self.section(".comment").unwrap_or_default();
-        comment.split(|&byte| byte == 0).any(|compiler| compiler.starts_with(b"rustc"))
+        debug_files::is_rust(&self.elf) || self.debug_file().is_some()
     }
 
     pub fn symbols(&self) -> &Symbols {
-        self.symbols.get_or_init(|| {
-            let stripped = self.elf.elf_symbol_table().is_empty();
-            Symbols::read(stripped.then(|| self.debug_file()).flatten().unwrap_or(&self.elf))
-        })
+        self.symbols.get_or_init(|| Symbols::read(self.symbol_file()))
     }
 
     pub fn debug_info(&self) -> Option<&DebugInfo> {
@@ -105,11 +109,13 @@ impl Binary {
         self.debug_info()?.unit_at(address)?.subprogram_at(address)
     }
 
-    /// The C library's debug file is large, compressed, and says nothing about a Rust heap.
+    fn symbol_file(&self) -> &Elf {
+        let stripped = self.elf.elf_symbol_table().is_empty();
+        stripped.then(|| self.debug_file()).flatten().unwrap_or(&self.elf)
+    }
+
     fn debug_file(&self) -> Option<&Elf> {
-        let find =
-            || self.is_rust().then(|| debug_files::find(&self.elf, &self.path, self.load))?;
-        self.debug_file.get_or_init(find).as_ref()
+        self.debug_file.get_or_init(|| debug_files::find(&self.elf, &self.path, self.load)).as_ref()
     }
 
     fn segments(&self, kind: elf::ProgramType) -> impl Iterator<Item = &Segment> {

@@ -16,6 +16,8 @@ use crate::dwarf::{DebugInfo, Reader};
 const SYSTEM_FOLDER: &str = "/usr/lib/debug";
 
 /// The file that a binary's debug info was moved to, sought where gdb seeks it.
+///
+/// Only Rust's are taken: the C library's is large, compressed, and says nothing about a Rust heap.
 pub(super) fn find(elf: &Elf, path: &Path, load: Load) -> Option<Elf> {
     let build_id = elf.build_id().ok().flatten();
     let link = elf.gnu_debuglink().ok().flatten();
@@ -31,13 +33,20 @@ pub(super) fn find(elf: &Elf, path: &Path, load: Load) -> Option<Elf> {
     }
     candidates.iter().find_map(|candidate: &PathBuf| {
         let bytes = load(candidate).ok()?;
-        let file = Elf::parse(bytes).ok().filter(Elf::has_debug_symbols)?;
+        let file =
+            Elf::parse(bytes).ok().filter(|file| file.has_debug_symbols() && is_rust(file))?;
         let same_build = match build_id {
             Some(_) => file.build_id() == Ok(build_id),
             None => link?.1 == crc32fast::hash(bytes),
         };
         same_build.then_some(file)
     })
+}
+
+/// Each compiler signs the `.comment` section, which debug files keep.
+pub(super) fn is_rust(elf: &Elf) -> bool {
+    let comment = elf.section_by_name(".comment").and_then(|section| section.data().ok());
+    comment.unwrap_or_default().split(|&byte| byte == 0).any(|line| line.starts_with(b"rustc"))
 }
 
 /// Reads the DWARF in `elf`. Split units are sought in `NAME.dwp` and then in their `.dwo` files.

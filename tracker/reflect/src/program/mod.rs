@@ -5,6 +5,7 @@
 
 mod binary;
 mod debug_files;
+mod sources;
 mod symbols;
 
 use std::cell::OnceCell;
@@ -14,6 +15,7 @@ use std::path::{Path, PathBuf};
 use heapsight_format::{Level, Module};
 
 pub(crate) use binary::Binary;
+pub(crate) use sources::{Source, Sources, is_own_crate};
 pub(crate) use symbols::Symbol;
 
 /// Gives the bytes of a file, for the rest of the process's life.
@@ -32,9 +34,9 @@ impl Program {
         Self { modules, executable: executable.into(), load }
     }
 
-    /// The level of the executable.
+    /// The level of the executable, or of the first Rust library if another language loaded it.
     pub fn level(&self) -> Level {
-        self.binary(0).map_or(Level::Stripped, Binary::level)
+        self.binaries().find(|binary| binary.is_rust()).map_or(Level::Stripped, Binary::level)
     }
 
     /// The file of a module. The executable is the first.

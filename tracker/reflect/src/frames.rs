@@ -1,0 +1,139 @@
+//! Names the calls that stand at an address of code.
+
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use gimli::constants as dw;
+use heapsight_format::{Frame, Origin};
+
+use crate::dwarf::{Die, Position, Unit};
+use crate::names::{crates_of, demangle, function_name};
+use crate::program::{Binary, Source, Sources, Symbol, is_own_crate};
+
+/// What the compiler calls the functions that lead to the global allocator.
+const ALLOCATOR_GLUE: [&str; 4] =
+    ["__rust_alloc", "__rust_alloc_zeroed", "__rust_realloc", "__rust_dealloc"];
+
+/// Names the code of one binary, and remembers its files and functions.
+pub struct Symbolizer<'a> {
+    binary: &'a Binary,
+    sources: Sources<'a>,
+    /// By the root of a unit and the index in its line table.
+    files: HashMap<(Die, u64), Option<Rc<Source>>>,
+    /// By mangled name.
+    functions: HashMap<&'static str, String>,
+}
+
+/// A call of a function, inlined or not.
+pub struct Call {
+    pub frame: Frame,
+    pub source: Option<Rc<Source>>,
+    /// `DW_AT_name`, which spells out generic arguments: `push<app::Row, alloc::alloc::Global>`.
+    pub instance: Option<&'static str>,
+}
+
+impl<'a> Symbolizer<'a> {
+    pub fn new(binary: &'a Binary) -> Self {
+        let sources = Sources::new(binary);
+        Self { binary, sources, files: HashMap::new(), functions: HashMap::new() }
+    }
+
+    /// Innermost first. For a return address, ask about the address before it.
+    pub fn calls(&mut self, address: u64) -> Vec<Call> {
+        let symbol = self.binary.symbols().functions_at(address).first().map(Symbol::raw_name);
+        let Some(unit) = self.binary.debug_info().and_then(|info| info.unit_at(address)) else {
+            return Vec::from_iter(symbol.and_then(|_| self.call(None, symbol, None, 0)));
+        };
+        let scopes = unit.body_at(address).into_iter().flat_map(|body| body.scopes_at(address));
+        let functions = scopes.filter(|scope| scope.is_function());
+        let mut functions: Vec<_> = functions.map(|scope| (Some(scope.die), scope.call)).collect();
+        if functions.is_empty() {
+            // Line tables alone have no entry for a function into which nothing was inlined.
+            functions.push((None, None));
+        }
+
+        let mut calls = Vec::new();
+        let mut position = unit.position(address);
+        for (die, called_at) in functions.into_iter().rev() {
+            let source = position.and_then(|Position { file, .. }| self.source(unit, file));
+            let line = position.map_or(0, |position| position.line);
+            calls.extend(self.call(die, symbol.filter(|_| called_at.is_none()), source, line));
+            position = called_at;
+        }
+        // The glue is written by a macro in the user's file, and the allocator may be inlined in it.
+        let glue = calls.iter().rposition(Call::is_allocator_glue);
+        for call in &mut calls[..glue.map_or(0, |index| index + 1)] {
+            call.frame.origin = Origin::Std;
+        }
+        calls
+    }
+
+    /// Whether the optimiser is known to have merged the function at this address with another.
+    pub fn is_merged(&self, address: u64) -> bool {
+        self.binary.symbols().functions_at(address).len() > 1
+    }
+
+    /// The module of the call's source file.
+    pub fn module<'c>(&self, call: &'c Call) -> Option<&'c str> {
+        Some(self.sources.module(call.source.as_ref()?))
+    }
+
+    fn call(
+        &mut self,
+        die: Option<Die>,
+        symbol: Option<&'static str>,
+        source: Option<Rc<Source>>,
+        line: u32,
+    ) -> Option<Call> {
+        let (instance, linkage_name) = die.map(names).unwrap_or_default();
+        let symbol = linkage_name.or(symbol);
+        let function = match (symbol, &source) {
+            (Some(symbol), _) => {
+                let name = || function_name(&demangle(symbol));
+                self.functions.entry(symbol).or_insert_with(name).clone()
+            }
+            (None, Some(source)) => {
+                let path = format!("{}::{}", self.sources.module(source), instance?);
+                function_name(path.trim_start_matches("::"))
+            }
+            (None, None) => function_name(instance?),
+        };
+        let crates = crates_of(&function);
+        let origin = match &source {
+            _ if crates.first().is_some_and(|name| is_own_crate(name)) => Origin::Std,
+            Some(source) => source.origin,
+            // By the orphan rule, an `impl` is in the last crate of those that it names.
+            None => {
+                let origins = crates.iter().map(|name| self.sources.origin_of_crate(name));
+                origins.min_by_key(|&origin| origin as u8).unwrap_or(Origin::Std)
+            }
+        };
+        let file = source.as_ref().map(|source| source.name.clone());
+        let frame = Frame { function, file, line: (line > 0).then_some(line), origin };
+        Some(Call { frame, source, instance })
+    }
+
+    fn source(&mut self, unit: &'static Unit, file: u64) -> Option<Rc<Source>> {
+        let read = || Some(Rc::new(self.sources.source(unit.file(file)?)));
+        self.files.entry((unit.root(), file)).or_insert_with(read).clone()
+    }
+}
+
+impl Call {
+    pub fn is_allocator_glue(&self) -> bool {
+        ALLOCATOR_GLUE.contains(&self.last_name())
+    }
+
+    /// The name of its function, without a path.
+    pub fn last_name(&self) -> &str {
+        self.frame.function.rsplit(':').next().unwrap_or_default()
+    }
+}
+
+/// The name and the linkage name of a function or an inlined call.
+fn names(function: Die) -> (Option<&'static str>, Option<&'static str>) {
+    let found = function.origins().find(|(_, entry)| entry.has_attr(dw::DW_AT_name));
+    let Some((die, entry)) = found else { return (None, None) };
+    let string = |name| die.unit.string(entry.attr_value(name)?);
+    (string(dw::DW_AT_name), string(dw::DW_AT_linkage_name))
+}

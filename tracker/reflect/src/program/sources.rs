@@ -1,0 +1,255 @@
+//! Tells whose code a source file or a crate is, and gives files short names that any machine shares.
+
+use std::cell::OnceCell;
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use heapsight_format::Origin;
+use memchr::memmem;
+
+use super::Binary;
+use crate::dwarf::{DebugInfo, Unit};
+
+/// The folders under `library/` in Rust's own repository, and what the standard library links.
+const STD_CRATES: [&str; 9] = [
+    "core",
+    "alloc",
+    "std",
+    "test",
+    "proc_macro",
+    "panic_unwind",
+    "panic_abort",
+    "unwind",
+    "__rustc",
+];
+const OWN_CRATES: [&str; 3] = ["heapsight", "heapsight_format", "heapsight_reflect"];
+const REGISTRY: &str = "/registry/src/";
+const CHECKOUTS: &str = "/git/checkouts/";
+
+/// The source files and crates of one binary.
+pub struct Sources<'a> {
+    binary: &'a Binary,
+    workspace: OnceCell<Option<&'static Path>>,
+    /// The root file and the name of each crate that has code of its own.
+    crates: OnceCell<Vec<(PathBuf, &'static str)>>,
+    dependencies: OnceCell<HashSet<String>>,
+}
+
+pub struct Source {
+    /// `src/main.rs`, `serde_json-1.0.1/src/de.rs` or `alloc/src/vec/mod.rs`.
+    pub name: String,
+    pub origin: Origin,
+    path: PathBuf,
+    module: OnceCell<String>,
+}
+
+impl<'a> Sources<'a> {
+    pub fn new(binary: &'a Binary) -> Self {
+        Self {
+            binary,
+            workspace: OnceCell::new(),
+            crates: OnceCell::new(),
+            dependencies: OnceCell::new(),
+        }
+    }
+
+    pub fn source(&self, path: PathBuf) -> Source {
+        let first_unit = || user_units(self.binary.debug_info()?).next();
+        let workspace = *self.workspace.get_or_init(|| first_unit().map(Unit::folder));
+        let (name, origin) = shorten(&path, workspace);
+        Source { name, origin, path, module: OnceCell::new() }
+    }
+
+    /// The module that a file is by convention. Modules inside the file cannot be told.
+    pub fn module<'s>(&self, source: &'s Source) -> &'s str {
+        source.module.get_or_init(|| match source.origin {
+            Origin::User => self.user_module(&source.path).unwrap_or_default(),
+            _ => {
+                let (package, file) = source.name.split_once("/src/").unwrap_or_default();
+                module_path(&crate_name(package), file)
+            }
+        })
+    }
+
+    /// Whose crate this is, when no debug info says where its files are.
+    pub fn origin_of_crate(&self, name: &str) -> Origin {
+        let constants = || self.binary.section(".rodata").unwrap_or_default().1;
+        if STD_CRATES.contains(&name) || is_own_crate(name) || name == "hashbrown" {
+            Origin::Std
+        } else if self.dependencies.get_or_init(|| dependencies(constants())).contains(name) {
+            Origin::Dependency
+        } else {
+            Origin::User
+        }
+    }
+
+    fn user_module(&self, path: &Path) -> Option<String> {
+        let crates = self.crates.get_or_init(|| {
+            let units = self.binary.debug_info().into_iter().flat_map(DebugInfo::units);
+            let root = |unit: &'static Unit| {
+                unit.krate().map(|(root, name)| (unit.folder().join(root), name))
+            };
+            let mut crates: Vec<_> = units.filter_map(root).collect();
+            crates.dedup();
+            crates
+        });
+        if let Some((_, name)) = crates.iter().find(|(root, _)| root == path) {
+            return Some((*name).into());
+        }
+        // A package's library and its program share a folder, which is mostly the library's.
+        let homes = crates.iter().filter_map(|(root, name)| {
+            let file = path.strip_prefix(root.parent()?).ok()?.to_str()?;
+            Some((file.len(), !root.ends_with("lib.rs"), *name, file))
+        });
+        if let Some((_, _, name, file)) = homes.min() {
+            return Some(module_path(name, file));
+        }
+        // A crate whose code was all inlined into others has no unit.
+        let (package, file) = path.to_str()?.rsplit_once("/src/")?;
+        Some(module_path(&crate_name(package), file))
+    }
+}
+
+pub fn is_own_crate(name: &str) -> bool {
+    OWN_CRATES.contains(&name)
+}
+
+/// The units of the user's crates. Cargo compiles only the workspace's members by relative paths.
+pub(super) fn user_units(debug_info: &DebugInfo) -> impl Iterator<Item = &'static Unit> {
+    debug_info.units().filter(|unit| {
+        let root = unit.krate().map(|(root, _)| root);
+        let origin = |root, workspace| shorten(&unit.folder().join(root), workspace).1;
+        match root {
+            Some(root) if root.is_relative() => origin(root, Some(unit.folder())) == Origin::User,
+            Some(root) => origin(root, None) == Origin::User,
+            None => unit.is_skeleton() && origin(Path::new("src"), None) == Origin::User,
+        }
+    })
+}
+
+fn shorten(path: &Path, workspace: Option<&Path>) -> (String, Origin) {
+    let whole = path.to_string_lossy();
+    if let Some(name) = std_file(&whole) {
+        return (name.into(), Origin::Std);
+    }
+    // `cargo install` builds the user's own package in the registry's folder.
+    let inside = workspace.and_then(|workspace| path.strip_prefix(workspace).ok());
+    let rest = inside.map_or(whole.to_string(), |inside| format!("/{}", inside.display()));
+    match (dependency_file(&rest), workspace) {
+        (Some(name), _) => (name, Origin::Dependency),
+        (None, Some(workspace)) => (relative(path, workspace).display().to_string(), Origin::User),
+        (None, None) => (rest, Origin::User),
+    }
+}
+
+fn std_file(path: &str) -> Option<&str> {
+    if let Some(file) = path.strip_prefix("/rust/deps/") {
+        return Some(file);
+    }
+    let (before, file) = path.split_once("/library/")?;
+    let known = file.split_once("/src/").is_some_and(|(name, _)| STD_CRATES.contains(&name));
+    // Upstream builds say `/rustc/COMMIT`; distributions and `rust-src` have folders of their own.
+    let toolchain = before.rsplit('/').next().is_some_and(|folder| folder.starts_with("rust"));
+    (before.starts_with("/rustc/") || known && toolchain).then_some(file)
+}
+
+fn dependency_file(path: &str) -> Option<String> {
+    if let Some((_, rest)) = path.split_once(REGISTRY) {
+        let (_registry, file) = rest.split_once('/')?;
+        Some(file.into())
+    } else if let Some((_, rest)) = path.split_once(CHECKOUTS) {
+        let (repository, rest) = rest.split_once('/')?;
+        let (_commit, file) = rest.split_once('/')?;
+        Some(format!("{}/{file}", repository.rsplit_once('-')?.0))
+    } else if let Some(file) = path.strip_prefix("/vendor/") {
+        Some(file.into())
+    } else {
+        // What a build script generated, in `build/PACKAGE-HASH/out/`.
+        let (folder, file) = path.rsplit_once("/build/")?.1.split_once("/out/")?;
+        let (package, _) = folder.rsplit_once('-').filter(|(_, hash)| hash.len() == 16)?;
+        Some(format!("{package}/out/{file}"))
+    }
+}
+
+fn relative(path: &Path, base: &Path) -> PathBuf {
+    let mut ancestors = base.ancestors().take_while(|folder| folder.parent().is_some()).enumerate();
+    let found = ancestors.find_map(|(up, folder)| Some((up, path.strip_prefix(folder).ok()?)));
+    found.map_or(path.into(), |(up, rest)| Path::new(&"../".repeat(up)).join(rest))
+}
+
+/// `serde_json` for a folder such as `registry/serde-json-1.0.1`.
+fn crate_name(package: &str) -> String {
+    let folder = package.rsplit('/').next().unwrap_or(package);
+    let words = folder.split('-').take_while(|word| !word.contains('.'));
+    words.collect::<Vec<_>>().join("_")
+}
+
+fn module_path(krate: &str, file: &str) -> String {
+    let file = file.strip_suffix(".rs").unwrap_or(file);
+    let modules = file.split('/').filter(|&name| !matches!(name, "mod" | "lib" | "main" | ""));
+    [krate].into_iter().chain(modules).collect::<Vec<_>>().join("::")
+}
+
+/// The crates from registries and from git that can panic: each place where one can names its file.
+fn dependencies(constants: &[u8]) -> HashSet<String> {
+    const LONGEST_PATH: usize = 400;
+    let starts =
+        [REGISTRY, CHECKOUTS].into_iter().flat_map(|mark| memmem::find_iter(constants, mark));
+    let name = |start: usize| {
+        let text = constants[start..].chunks(LONGEST_PATH).next()?.utf8_chunks().next()?.valid();
+        let file = dependency_file(text.split_once(".rs")?.0)?;
+        Some(crate_name(file.split_once("/src/")?.0))
+    };
+    starts.filter_map(name).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use Origin::*;
+
+    use super::*;
+
+    #[test]
+    fn files_get_short_names_and_origins() {
+        let cases = [
+            ("/home/me/shop/src/main.rs", "src/main.rs", User),
+            ("/home/me/shop/library/core/src/lib.rs", "library/core/src/lib.rs", User),
+            ("/home/me/tools/src/lib.rs", "../tools/src/lib.rs", User),
+            ("/opt/tools/src/lib.rs", "/opt/tools/src/lib.rs", User),
+            ("/rustc/5980/library/alloc/src/vec/mod.rs", "alloc/src/vec/mod.rs", Std),
+            ("/opt/lib/rustlib/src/rust/library/std/src/rt.rs", "std/src/rt.rs", Std),
+            ("/rust/deps/hashbrown-0.16.1/src/map.rs", "hashbrown-0.16.1/src/map.rs", Std),
+            (
+                "/cargo/registry/src/index-1f/log-0.4.1/src/lib.rs",
+                "log-0.4.1/src/lib.rs",
+                Dependency,
+            ),
+            ("/home/me/shop/.cargo/registry/src/index-1f/a-1.0.0/b.rs", "a-1.0.0/b.rs", Dependency),
+            (
+                "/cargo/git/checkouts/my-db-1f/0a1b2c3/core/src/a.rs",
+                "my-db/core/src/a.rs",
+                Dependency,
+            ),
+            ("/home/me/shop/vendor/log/src/lib.rs", "log/src/lib.rs", Dependency),
+            (
+                "/home/me/shop/target/debug/build/api-0123456789abcdef/out/a.rs",
+                "api/out/a.rs",
+                Dependency,
+            ),
+        ];
+        for (path, name, origin) in cases {
+            assert_eq!(
+                shorten(path.as_ref(), Some("/home/me/shop".as_ref())),
+                (name.into(), origin)
+            );
+        }
+    }
+
+    #[test]
+    fn panic_locations_name_dependencies() {
+        let constants =
+            b"src/main.rs\0/c/registry/src/index-1f/regex-syntax-0.8.1-rc.1/src/a.rs\xff\
+            /c/git/checkouts/db-1f/0a1b2c3/db-core/src/lib.rsbad index";
+        assert_eq!(dependencies(constants), ["regex_syntax".into(), "db_core".into()].into());
+    }
+}

@@ -1,0 +1,119 @@
+//! Names the frames and the type of each allocation site.
+//!
+//! Stacks are many and share their locations, so all costly work is done once for each location,
+//! or once for each run of innermost locations that decides a type.
+
+pub(crate) mod containers;
+mod step;
+mod witness;
+
+use std::collections::HashMap;
+
+use heapsight_format::{Frame, FrameId, Location, LocationId, Profile, Site, TypeId};
+
+use crate::frames::Symbolizer;
+use crate::{Program, TypeTable};
+use step::Step;
+
+/// Fills in `frames`, `types`, each location's frames and each site's type.
+///
+/// `earlier` is a profile of the same run. Its sites and locations are a prefix of these.
+/// If `profile` has names already, its ids stay valid and its known types are kept.
+pub fn name_sites(program: &Program, profile: &mut Profile, earlier: Option<&Profile>) {
+    let nothing = Profile::default();
+    let earlier = earlier.unwrap_or(&nothing);
+    let mut code = Code { program, symbolizers: HashMap::new(), steps: Vec::new() };
+    code.steps.resize_with(profile.locations.len(), || None);
+    name_locations(&mut code, profile, earlier);
+    name_types(&mut code, profile, earlier);
+}
+
+fn name_locations(code: &mut Code, profile: &mut Profile, earlier: &Profile) {
+    let mut ids: HashMap<Frame, FrameId> = HashMap::new();
+    ids.extend(profile.frames.iter().cloned().zip((0..).map(FrameId)));
+    let mut intern = |frame| {
+        *ids.entry(frame).or_insert_with_key(|frame: &Frame| {
+            profile.frames.push(frame.clone());
+            FrameId::new(profile.frames.len() - 1)
+        })
+    };
+    let earlier_ids: Vec<_> = earlier.frames.iter().cloned().map(&mut intern).collect();
+    for (index, location) in profile.locations.iter_mut().enumerate() {
+        let frames: Vec<_> = match earlier.locations.get(index) {
+            Some(known) => known.frames.iter().map(|id| earlier_ids[id.index()]).collect(),
+            None => code.read(index, location).into_iter().map(&mut intern).collect(),
+        };
+        if !frames.is_empty() {
+            location.frames = frames;
+        }
+    }
+}
+
+fn name_types(code: &mut Code, profile: &mut Profile, earlier: &Profile) {
+    let Profile { types, sites, locations, .. } = profile;
+    let already_named = types.len();
+    let mut types = TypeTable::new(types);
+    let mut earlier_ids = vec![None; earlier.types.len()];
+    let mut decided: HashMap<(&[LocationId], bool), Option<TypeId>> = HashMap::new();
+    for (index, Site { stack, align, type_id, counts, .. }) in sites.iter_mut().enumerate() {
+        if type_id.index() < already_named && types.get(*type_id).known {
+            continue;
+        }
+        let known = if let Some(site) = earlier.sites.get(index) {
+            let before = &earlier.types[site.type_id.index()];
+            let id = &mut earlier_ids[site.type_id.index()];
+            before.known.then(|| *id.get_or_insert_with(|| types.known(&before.name)))
+        } else {
+            let deciding = code.deciding(stack, locations);
+            *decided.entry((deciding, *align == 1)).or_insert_with(|| {
+                let steps = deciding.iter().flat_map(|id| code.steps[id.index()].iter().flatten());
+                Some(types.known(&witness::allocated_type(&steps.collect::<Vec<_>>(), *align)?))
+            })
+        };
+        let average = counts.total_bytes / counts.total_blocks.max(1);
+        *type_id = known.unwrap_or_else(|| types.size_class(average));
+    }
+}
+
+/// What has been read about the program's code.
+struct Code<'a> {
+    program: &'a Program,
+    /// By module.
+    symbolizers: HashMap<usize, Symbolizer<'a>>,
+    /// For each location that has been read, its calls as far as they can tell a type.
+    steps: Vec<Option<Vec<Step>>>,
+}
+
+impl Code<'_> {
+    fn read(&mut self, index: usize, location: &Location) -> Vec<Frame> {
+        let steps = self.steps[index].insert(Vec::new());
+        let module = location.module.map(|id| id.index());
+        let Some((module, binary)) = module.and_then(|id| Some((id, self.program.binary(id)?)))
+        else {
+            steps.push(Step::END);
+            return Vec::new();
+        };
+        let symbolizer = self.symbolizers.entry(module).or_insert_with(|| Symbolizer::new(binary));
+        let address = location.address.wrapping_sub(1);
+        let calls = symbolizer.calls(address);
+        *steps = Step::of(&calls, symbolizer, symbolizer.is_merged(address));
+        calls.into_iter().map(|call| call.frame).collect()
+    }
+
+    /// The innermost locations of a stack, up to the first that has code outside any container.
+    fn deciding<'s>(&mut self, stack: &'s [LocationId], all: &[Location]) -> &'s [LocationId] {
+        for (depth, id) in stack.iter().enumerate() {
+            if self.steps[id.index()].is_none() {
+                self.read(id.index(), &all[id.index()]);
+            }
+            if self.steps[id.index()]
+                .as_ref()
+                .and_then(|steps| steps.last())
+                .is_some_and(Step::ends)
+            {
+                return &stack[..=depth];
+            }
+        }
+        stack
+    }
+}

@@ -1,0 +1,103 @@
+//! A call in a container's code, in one form whether debug info or only a symbol names it.
+
+use heapsight_format::Origin;
+
+use crate::frames::{Call, Symbolizer};
+use crate::names::split_generics;
+
+/// The crates other than the standard library whose calls can tell what is allocated.
+const CONTAINER_CRATES: [&str; 8] = [
+    "allocator_api2",
+    "bytes",
+    "crossbeam_channel",
+    "dashmap",
+    "hashbrown",
+    "indexmap",
+    "smallvec",
+    "tokio",
+];
+
+#[derive(Debug)]
+pub struct Step {
+    /// Starts with the module: `alloc::vec`, or from a symbol `alloc::vec::Vec::push`.
+    path: String,
+    pub name: String,
+    /// The generic arguments of its `impl`, and then its own. A symbol's are not taken: identical
+    /// functions are merged, often without an alias, and the caller that could tell is inlined.
+    pub arguments: Vec<&'static str>,
+    pub in_std: bool,
+    /// Whether only a symbol names it, so that whatever was inlined into it is unseen.
+    pub opaque: bool,
+    /// Whether the step before it is in another function of the binary.
+    pub calls_out: bool,
+    /// Whether its function in the binary serves other types too, whose arguments these may be.
+    pub merged: bool,
+}
+
+impl Step {
+    /// Stands for all that lies outside the containers.
+    pub const END: Self = Self {
+        path: String::new(),
+        name: String::new(),
+        arguments: Vec::new(),
+        in_std: false,
+        opaque: true,
+        calls_out: true,
+        merged: false,
+    };
+
+    /// The steps of one location, without the allocator's glue.
+    pub fn of(calls: &[Call], symbolizer: &Symbolizer, merged: bool) -> Vec<Self> {
+        let glue = calls.iter().rposition(Call::is_allocator_glue).map_or(0, |index| index + 1);
+        let mut steps = Vec::from_iter(calls.is_empty().then_some(Self::END));
+        for (index, call) in calls.iter().enumerate().skip(glue) {
+            let path = symbolizer.module(call).unwrap_or_else(|| symbol_path(&call.frame.function));
+            let in_std = call.frame.origin == Origin::Std;
+            let krate = path.split(':').next().unwrap_or_default();
+            if !in_std && !CONTAINER_CRATES.contains(&krate) {
+                steps.push(Self::END);
+                break;
+            }
+            steps.push(Self {
+                path: path.into(),
+                name: call.last_name().into(),
+                arguments: split_generics(call.instance.unwrap_or_default()).1,
+                in_std,
+                opaque: call.instance.is_none(),
+                calls_out: index == 0,
+                merged,
+            });
+        }
+        steps
+    }
+
+    pub fn ends(&self) -> bool {
+        self.path.is_empty()
+    }
+
+    /// Whether it is in this module or in one beneath it.
+    pub fn is_in(&self, module: &str) -> bool {
+        self.path.strip_prefix(module).is_some_and(|rest| rest.is_empty() || rest.starts_with(':'))
+    }
+
+    pub fn is_in_any(&self, modules: &[&str]) -> bool {
+        modules.iter().any(|module| self.is_in(module))
+    }
+
+    /// Its first argument, unless that is an allocator.
+    pub fn element(&self) -> Option<&'static str> {
+        let first = *self.arguments.first()?;
+        let path = first.trim_start_matches('&');
+        let libraries = ["alloc::", "std::", "hashbrown::", "allocator_api2::"];
+        let is_allocator = (path.ends_with("::Global") || path.ends_with("::System"))
+            && libraries.iter().any(|library| path.starts_with(library));
+        (!is_allocator).then_some(first)
+    }
+}
+
+/// For `<a::B as c::D>::e`, the type's path; the trait's if the type is a parameter or built in.
+fn symbol_path(function: &str) -> &str {
+    let Some(inside) = function.strip_prefix('<') else { return function };
+    let mut words = inside.split([' ', '>']);
+    words.find(|word| word.contains("::")).unwrap_or(function)
+}
