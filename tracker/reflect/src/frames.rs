@@ -28,6 +28,8 @@ pub struct Symbolizer<'a> {
 pub struct Call {
     pub frame: Frame,
     pub source: Option<Rc<Source>>,
+    /// Its `DW_TAG_subprogram` or `DW_TAG_inlined_subroutine`.
+    pub die: Option<Die>,
     /// `DW_AT_name`, which spells out generic arguments: `push<app::Row, alloc::alloc::Global>`.
     pub instance: Option<&'static str>,
 }
@@ -110,7 +112,7 @@ impl<'a> Symbolizer<'a> {
         };
         let file = source.as_ref().map(|source| source.name.clone());
         let frame = Frame { function, file, line: (line > 0).then_some(line), origin };
-        Some(Call { frame, source, instance })
+        Some(Call { frame, source, die, instance })
     }
 
     fn source(&mut self, unit: &'static Unit, file: u64) -> Option<Rc<Source>> {

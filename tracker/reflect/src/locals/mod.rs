@@ -1,9 +1,30 @@
 //! The variables in the frames of each thread whose stack can be unwound.
 
-use heapsight_format::Frame;
+mod expression;
+#[cfg(all(test, target_arch = "x86_64"))]
+mod tests;
+mod unwind;
+mod variables;
 
-use crate::dwarf::Die;
-use crate::{Image, Program};
+use std::cmp::Reverse;
+use std::collections::HashMap;
+use std::ops::Range;
+
+use gimli::{Expression, constants as dw};
+use heapsight_format::{Frame, Level, Origin};
+
+use crate::dwarf::{Die, Reader};
+use crate::frames::Symbolizer;
+use crate::names::{crates_of, is_std_crate};
+use crate::program::is_own_crate;
+use crate::{Image, Memory, Program};
+use expression::{Context, word};
+use unwind::{StackFrame, Unwinder};
+use variables::{Activation, Function, Variable};
+
+/// Of a deeper stack, this many frames at each end have their variables read.
+const FRAMES_AT_EACH_END: usize = 1000;
+const DROP_GLUE: [&str; 2] = ["core::ptr::drop_in_place", "core::ptr::drop_glue"];
 
 /// A variable or parameter. It may have been moved from, or not be initialised yet.
 pub struct Local {
@@ -30,6 +51,160 @@ pub enum Place {
 }
 
 /// By thread, innermost frame first.
-pub fn locals(_program: &Program, _image: &Image) -> Vec<Local> {
-    Vec::new()
+pub fn locals(program: &Program, image: &Image) -> Vec<Local> {
+    let mut locals = Vec::new();
+    if !cfg!(target_arch = "x86_64") || program.level() < Level::Full {
+        return locals;
+    }
+    let mut unwinder = Unwinder::new(program, image.memory);
+    let mut symbolizers = HashMap::new();
+    let mut activations = HashMap::new();
+    for (thread, state) in image.threads.iter().enumerate() {
+        let Some(registers) = &state.registers else { continue };
+        let mut frames = unwinder.frames(registers);
+        frames.drain(..own_frames(&frames));
+        if frames.len() > 2 * FRAMES_AT_EACH_END {
+            frames.drain(FRAMES_AT_EACH_END..frames.len() - FRAMES_AT_EACH_END);
+        }
+        let dropping = image.dropping && thread == 0;
+        let key = |frame: &StackFrame| (frame.binary.bias, frame.address, dropping);
+        for frame @ &StackFrame { binary, address, .. } in &frames {
+            let symbolizer =
+                symbolizers.entry(binary.bias).or_insert_with(|| Symbolizer::new(binary));
+            let read =
+                || Activation::read(binary, symbolizer, address, dropping).unwrap_or_default();
+            activations.entry(key(frame)).or_insert_with(read);
+        }
+        let calls = frames.iter().flat_map(|frame| {
+            let Activation { frame_base, functions } = &activations[&key(frame)];
+            functions.iter().map(move |function| LiveCall {
+                frame,
+                frame_base: *frame_base,
+                function,
+            })
+        });
+        let stack = Stack { memory: image.memory, thread, calls: calls.collect() };
+        let mut found = stack.named();
+        if dropping {
+            found.extend(stack.dropped(&state.stack, &found));
+            found.sort_by_key(|local| local.depth);
+        }
+        locals.append(&mut found);
+    }
+    locals
+}
+
+/// How many of the innermost frames are heapsight's, or std's on its behalf.
+fn own_frames(frames: &[StackFrame]) -> usize {
+    let mut own = 0;
+    for (index, frame) in frames.iter().enumerate() {
+        let symbol = frame.binary.symbols().functions_at(frame.address).first();
+        let name = symbol.map(|symbol| symbol.name()).unwrap_or_default();
+        let crates = crates_of(&name);
+        if crates.first().is_some_and(|name| is_own_crate(name)) {
+            own = index + 1;
+        } else if !crates.into_iter().all(is_std_crate) {
+            break;
+        }
+    }
+    own
+}
+
+struct Stack<'a> {
+    memory: &'a dyn Memory,
+    thread: usize,
+    /// Innermost first.
+    calls: Vec<LiveCall<'a>>,
+}
+
+struct LiveCall<'a> {
+    frame: &'a StackFrame<'a>,
+    frame_base: Option<Expression<Reader>>,
+    function: &'a Function,
+}
+
+impl Stack<'_> {
+    fn named(&self) -> Vec<Local> {
+        let mut locals = Vec::new();
+        for (depth, call) in self.calls.iter().enumerate() {
+            let drops = depth > 0 && self.calls[depth - 1].is_drop_glue();
+            let open = call.function.variables.iter().map(|variable| (variable, false));
+            let closed =
+                call.function.closed.iter().filter(|_| drops).map(|variable| (variable, true));
+            for (variable, closed) in open.chain(closed) {
+                if let Some((name, place)) = variable.name.zip(call.place(self.memory, variable)) {
+                    locals.push(Local {
+                        closed,
+                        ..self.local(depth, name, variable.type_die, place)
+                    });
+                }
+            }
+        }
+        locals
+    }
+
+    /// What drop glue works on in the stack, unless a variable or a larger such value covers it.
+    fn dropped(&self, stack: &Range<u64>, named: &[Local]) -> Vec<Local> {
+        let mut dropped = Vec::new();
+        let mut owner = 0;
+        for (depth, call) in self.calls.iter().enumerate().rev() {
+            if call.function.frame.origin != Origin::Std {
+                owner = depth;
+            }
+            if let Some((address, type_die)) = call.dropped_value(self.memory)
+                && stack.contains(&address)
+                && !named.iter().chain(&dropped).any(|local| local.covers(address))
+            {
+                let place = Place::Memory(address);
+                let local = self.local(owner.max(depth), "(dropped)", type_die, place);
+                dropped.push(Local { dropping: true, ..local });
+            }
+        }
+        dropped
+    }
+
+    fn local(&self, depth: usize, name: &'static str, type_die: Die, place: Place) -> Local {
+        let (thread, frame) = (self.thread, self.calls[depth].function.frame.clone());
+        Local { thread, frame, depth, name, type_die, place, closed: false, dropping: false }
+    }
+}
+
+impl LiveCall<'_> {
+    fn is_drop_glue(&self) -> bool {
+        DROP_GLUE.contains(&self.function.frame.function.as_str())
+    }
+
+    fn place(&self, memory: &dyn Memory, variable: &Variable) -> Option<Place> {
+        let StackFrame { registers, cfa, .. } = self.frame;
+        let encoding = variable.encoding;
+        let context = Context { memory, registers, encoding, cfa: *cfa, frame_base: None };
+        let frame_base = self.frame_base.and_then(|expression| context.address(expression));
+        let context = Context { frame_base, ..context };
+        let places = variable.locations.iter().filter_map(|&location| context.place(location));
+        places.min_by_key(|place| match place {
+            Place::Memory(_) => Reverse(usize::MAX),
+            Place::Pieces(bytes) => Reverse(bytes.iter().flatten().count()),
+        })
+    }
+
+    /// The address and the type behind the parameter of drop glue, if that is a thin pointer.
+    fn dropped_value(&self, memory: &dyn Memory) -> Option<(u64, Die)> {
+        let pointer = self.function.variables.first().filter(|_| self.is_drop_glue())?;
+        let address = match self.place(memory, pointer)? {
+            Place::Memory(slot) => word(memory, slot)?,
+            Place::Pieces(bytes) => {
+                let known: Vec<u8> = bytes.into_iter().collect::<Option<_>>()?;
+                u64::from_le_bytes(known.try_into().ok()?)
+            }
+        };
+        Some((address, pointer.type_die.reference(dw::DW_AT_type)?))
+    }
+}
+
+impl Local {
+    fn covers(&self, address: u64) -> bool {
+        let Place::Memory(start) = self.place else { return false };
+        let size = || self.type_die.attribute(dw::DW_AT_byte_size)?.1.udata_value();
+        start == address || start < address && size().is_some_and(|size| address - start < size)
+    }
 }

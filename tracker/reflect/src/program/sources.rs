@@ -22,7 +22,8 @@ const STD_CRATES: [&str; 9] = [
     "unwind",
     "__rustc",
 ];
-const OWN_CRATES: [&str; 3] = ["heapsight", "heapsight_format", "heapsight_reflect"];
+/// This crate is left out: it runs only in the frozen copy, and so is on none of the program's stacks.
+const OWN_CRATES: [&str; 2] = ["heapsight", "heapsight_format"];
 const REGISTRY: &str = "/registry/src/";
 const CHECKOUTS: &str = "/git/checkouts/";
 

@@ -1,0 +1,103 @@
+//! The variables that debug info declares at an address of code.
+
+use gimli::{Expression, constants as dw};
+use heapsight_format::Frame;
+
+use crate::dwarf::{Body, Die, Reader, Scope, Value};
+use crate::frames::Symbolizer;
+use crate::names::crates_of;
+use crate::program::{Binary, is_own_crate};
+
+/// A function of the binary, as it stands at one address.
+#[derive(Default)]
+pub struct Activation {
+    pub frame_base: Option<Expression<Reader>>,
+    /// Itself and the calls inlined into it, innermost first.
+    pub functions: Vec<Function>,
+}
+
+pub struct Function {
+    pub frame: Frame,
+    /// Innermost scope first, and so the latest declaration first.
+    pub variables: Vec<Variable>,
+    /// Those of the blocks that its innermost open scope has just inside it.
+    pub closed: Vec<Variable>,
+}
+
+pub struct Variable {
+    /// The parameter of drop glue has none.
+    pub name: Option<&'static str>,
+    pub type_die: Die,
+    /// Any of them may rest on registers that are lost.
+    pub locations: Vec<Expression<Reader>>,
+    pub encoding: gimli::Encoding,
+}
+
+impl Activation {
+    /// Reads closed scopes only if `with_closed`.
+    pub fn read(
+        binary: &Binary,
+        symbolizer: &mut Symbolizer,
+        address: u64,
+        with_closed: bool,
+    ) -> Option<Self> {
+        let unit = binary.debug_info()?.unit_at(address).filter(|unit| unit.has_types())?;
+        let body = unit.body_at(address)?;
+        let scopes: Vec<_> = body.scopes_at(address).collect();
+        let frame_base = scopes.first()?.die.entry()?.attr_value(dw::DW_AT_frame_base);
+        let calls = symbolizer.calls(address);
+        let functions = scopes.chunk_by(|_, inner| !inner.is_function()).rev().filter_map(|open| {
+            let frame = calls.iter().find(|call| call.die == Some(open[0].die))?.frame.clone();
+            let is_own = crates_of(&frame.function).first().is_some_and(|name| is_own_crate(name));
+            let open = if is_own { &[] } else { open };
+            let variables = open.iter().rev().flat_map(|scope| declared(scope, address, false));
+            let innermost = open.last().filter(|_| with_closed);
+            let closed = innermost.map(|scope| closed(body, scope, address)).unwrap_or_default();
+            Some(Function { frame, variables: variables.collect(), closed })
+        });
+        let frame_base = frame_base.and_then(|value| value.exprloc_value());
+        Some(Self { frame_base, functions: functions.collect() })
+    }
+}
+
+/// Each `let` opens a block, and the call that drops its variable stands in the block around that.
+fn closed(body: &Body, scope: &Scope, address: u64) -> Vec<Variable> {
+    let blocks = body.children(scope).filter(|inner| !inner.is_function());
+    blocks.flat_map(|block| declared(block, address, true)).collect()
+}
+
+fn declared(scope: &Scope, address: u64, closed: bool) -> impl Iterator<Item = Variable> {
+    // Variables come before inner scopes, and to step over those is to parse them.
+    let before_scopes = scope.die.children().take_while(|(_, entry)| {
+        !matches!(entry.tag(), dw::DW_TAG_lexical_block | dw::DW_TAG_inlined_subroutine)
+    });
+    before_scopes.filter_map(move |(die, entry)| {
+        let locations = locations(die, entry.attr_value(dw::DW_AT_location)?, address, closed)?;
+        let type_die = die.reference(dw::DW_AT_type)?;
+        let plain =
+            matches!(type_die.entry()?.tag(), dw::DW_TAG_base_type | dw::DW_TAG_enumeration_type);
+        let encoding = die.unit.raw().encoding();
+        (!plain).then(|| Variable { name: die.name(), type_die, locations, encoding })
+    })
+}
+
+fn locations(
+    variable: Die,
+    value: Value,
+    address: u64,
+    closed: bool,
+) -> Option<Vec<Expression<Reader>>> {
+    if let Some(everywhere) = value.exprloc_value() {
+        return Some(vec![everywhere]);
+    }
+    let list = variable.unit.raw().attr_locations(value).ok()??;
+    let entries: Vec<_> = list.map_while(Result::ok).collect();
+    // A list ends with its scope, so a closed variable is sought where it was last.
+    let begun = entries.iter().filter(|entry| entry.range.begin <= address);
+    let last = begun.max_by_key(|entry| entry.range.end);
+    let last = last.filter(|last| closed || address < last.range.end)?;
+    // During a call, LLVM names the register that passed an argument, which the callee overwrites.
+    // It names the copy that survives only from the return address on.
+    let after = entries.iter().find(|entry| entry.range.begin == address + 1);
+    Some([last].into_iter().chain(after).map(|entry| entry.data).collect())
+}
