@@ -5,6 +5,7 @@ use std::collections::*;
 use std::error::Error;
 use std::ffi::{CString, OsString};
 use std::hint::black_box as hide;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::{Arc, Mutex, mpsc};
@@ -72,6 +73,9 @@ fn text() {
     case(|| hide("text").chars().rev().collect::<String>()); // String
     case(|| (hide("text").as_bytes().to_vec(), 1u64)); // Vec<u8>
     case(|| Box::<str>::from(hide("text"))); // Box<str>
+    let boxed = Box::<str>::from("text");
+    case(|| (hide(&boxed).clone(), 1u64)); // Box<str>
+    case(|| with(String::new(), |text| hide(&b"text"[..]).read_to_string(text))); // String
     case(|| hide(Path::new("a")).join("b")); // PathBuf
     case(|| with(PathBuf::new(), |path| path.push(hide("a")))); // PathBuf
     case(|| with(OsString::new(), |text| text.push(hide("a")))); // OsString

@@ -46,7 +46,7 @@ enum Storage {
     Array,
     Table,
     Tree,
-    /// The tail of an `Rc` or an `Arc`.
+    /// What a `Box`, an `Rc` or an `Arc` copies in, which may be unsized.
     Slice,
     Single,
 }
@@ -61,7 +61,6 @@ const OWNERS: &[(Storage, &str, Option<&str>)] = &[
     (Storage::Array, "alloc::boxed", Some(BOXED_SLICE)),
     (Storage::Table, "hashbrown", None),
     (Storage::Table, "std::collections::hash", Some(HASH_MAP)),
-    (Storage::Table, "dashmap", Some("dashmap::DashMap")),
     (Storage::Tree, "alloc::collections::btree", None),
     (Storage::Slice, "alloc::boxed", None),
     (Storage::Slice, "alloc::rc", None),
@@ -77,8 +76,17 @@ fn is_plumbing(step: &Step) -> bool {
         step.element().is_none() || matches!(name, "grow_one" | "reserve_rehash" | "{closure}")
     } else if step.is_in_any(&["alloc::rc", "alloc::sync"]) {
         name == "{closure}"
+    } else if step.is_in("alloc::vec") {
+        // A dev build shares some copies with crates of the standard library that have no debug info.
+        step.opaque && grows(name)
     } else {
-        step.is_in_any(&["alloc::alloc", "core::alloc", "allocator_api2", "heapsight"])
+        step.is_in_any(&[
+            "alloc::alloc",
+            "core::alloc",
+            "allocator_api2",
+            "hashbrown::alloc",
+            "heapsight",
+        ])
     }
 }
 
@@ -99,7 +107,7 @@ fn witness(step: &Step) -> Option<Found> {
     } else if step.is_in("alloc::boxed") && name.starts_with("new") {
         boxed(element, name)
     } else if name == "clone_from_ref_in" {
-        (Storage::Single, "Box", vec![element])
+        (Storage::Slice, "Box", vec![element])
     } else if name == "allocate_for_layout" {
         (Storage::Slice, if step.is_in("alloc::rc") { "Rc" } else { "Arc" }, vec![element])
     } else if name == "new" && step.is_in("tokio::sync::mpsc::block") {
@@ -140,7 +148,9 @@ fn boxed(content: &'static str, function: &str) -> (Storage, &'static str, Vec<&
 
 /// Whether a container's function of this name allocates only for the container itself.
 fn grows(name: &str) -> bool {
-    ["push", "insert", "grow", "reserve", "with_capacity"].iter().any(|verb| name.starts_with(verb))
+    ["push", "insert", "grow", "reserve", "with_capacity", "append", "extend_with"]
+        .iter()
+        .any(|verb| name.starts_with(verb))
 }
 
 impl Found {
@@ -199,7 +209,7 @@ impl Found {
     fn follow_plain(&mut self, step: &Step) -> bool {
         if step.arguments.is_empty() && matches!(step.name.as_str(), "from" | "clone") {
             match (self.container, &self.arguments[..]) {
-                ("Rc" | "Arc", ["[u8]"]) => self.arguments = vec!["str"],
+                ("Box" | "Rc" | "Arc", ["[u8]"]) => self.arguments = vec!["str"],
                 (BOXED_SLICE, ["u8"]) => (self.container, self.arguments) = ("Box", vec!["str"]),
                 _ => {}
             }
@@ -207,13 +217,17 @@ impl Found {
         true
     }
 
+    /// Other crates' maps keep a raw table, and the standard library's conversions only pass on.
     fn follow_wrapper(&mut self, step: &Step) -> bool {
-        if self.container == HASH_TABLE && step.is_in("indexmap") && step.arguments.len() >= 2 {
-            self.container = INDEX_MAP;
-            self.arguments = step.arguments[..2].into();
+        let maps = [("indexmap", INDEX_MAP), ("dashmap", "dashmap::DashMap")];
+        if let Some(&(_, container)) = maps.iter().find(|map| step.is_in(map.0))
+            && let Some(arguments) = step.arguments.get(..2)
+            && self.storage == Storage::Table
+        {
+            (self.container, self.arguments) = (container, arguments.into());
             self.doubtful = step.merged;
         }
-        step.name == "collect" && step.is_in("core::iter")
+        step.is_in("core") && matches!(step.name.as_str(), "collect" | "into")
     }
 
     fn name(&self) -> String {
