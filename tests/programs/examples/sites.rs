@@ -55,6 +55,7 @@ fn vectors() {
     case(|| with(BinaryHeap::new(), |all| all.push(row::<13>()))); // BinaryHeap<Row<13>>
     let nested = vec![vec![1u16]];
     case(|| hide(&nested).clone()); // Vec<Vec<u16>> and Vec<u16>
+    case(|| vec![vec![1i64; hide(3)]; hide(3)]); // Vec<Vec<i64>> and Vec<i64>
     let names = vec![String::from("name")];
     case(|| hide(&names).clone()); // String and Vec<String>
     let queues = VecDeque::from([vec![1i16]]);

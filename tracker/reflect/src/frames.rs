@@ -30,8 +30,6 @@ pub struct Call {
     pub source: Option<Rc<Source>>,
     /// Its `DW_TAG_subprogram` or `DW_TAG_inlined_subroutine`.
     pub die: Option<Die>,
-    /// `DW_AT_name`, which spells out generic arguments: `push<app::Row, alloc::alloc::Global>`.
-    pub instance: Option<&'static str>,
 }
 
 impl<'a> Symbolizer<'a> {
@@ -44,7 +42,7 @@ impl<'a> Symbolizer<'a> {
     pub fn calls(&mut self, address: u64) -> Vec<Call> {
         let symbol = self.binary.symbols().functions_at(address).first().map(Symbol::raw_name);
         let Some(unit) = self.binary.debug_info().and_then(|info| info.unit_at(address)) else {
-            return Vec::from_iter(symbol.and_then(|_| self.call(None, symbol, None, 0)));
+            return Vec::from_iter(self.call(None, symbol, None, 0));
         };
         let scopes = unit.body_at(address).into_iter().flat_map(|body| body.scopes_at(address));
         let functions = scopes.filter(|scope| scope.is_function());
@@ -87,18 +85,13 @@ impl<'a> Symbolizer<'a> {
         source: Option<Rc<Source>>,
         line: u32,
     ) -> Option<Call> {
-        let (instance, linkage_name) = die.map(names).unwrap_or_default();
-        let symbol = linkage_name.or(symbol);
-        let function = match (symbol, &source) {
-            (Some(symbol), _) => {
-                let name = || function_name(&demangle(symbol));
-                self.functions.entry(symbol).or_insert_with(name).clone()
-            }
-            (None, Some(source)) => {
-                let path = format!("{}::{}", self.sources.module(source), instance?);
-                function_name(path.trim_start_matches("::"))
-            }
-            (None, None) => function_name(instance?),
+        let linkage_name = die.and_then(|die| die.string(dw::DW_AT_linkage_name));
+        let function = if let Some(symbol) = linkage_name.or(symbol) {
+            self.functions.entry(symbol).or_insert_with(|| function_name(&demangle(symbol))).clone()
+        } else {
+            let name = die?.name()?.split('<').next()?;
+            let module = source.as_ref().map_or("", |source| self.sources.module(source));
+            function_name(format!("{module}::{name}").trim_start_matches("::"))
         };
         let crates = crates_of(&function);
         let origin = match &source {
@@ -112,7 +105,7 @@ impl<'a> Symbolizer<'a> {
         };
         let file = source.as_ref().map(|source| source.name.clone());
         let frame = Frame { function, file, line: (line > 0).then_some(line), origin };
-        Some(Call { frame, source, die, instance })
+        Some(Call { frame, source, die })
     }
 
     fn source(&mut self, unit: &'static Unit, file: u64) -> Option<Rc<Source>> {
@@ -130,12 +123,4 @@ impl Call {
     pub fn last_name(&self) -> &str {
         self.frame.function.rsplit(':').next().unwrap_or_default()
     }
-}
-
-/// The name and the linkage name of a function or an inlined call.
-fn names(function: Die) -> (Option<&'static str>, Option<&'static str>) {
-    let found = function.origins().find(|(_, entry)| entry.has_attr(dw::DW_AT_name));
-    let Some((die, entry)) = found else { return (None, None) };
-    let string = |name| die.unit.string(entry.attr_value(name)?);
-    (string(dw::DW_AT_name), string(dw::DW_AT_linkage_name))
 }

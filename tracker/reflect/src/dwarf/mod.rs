@@ -85,7 +85,7 @@ impl<T> AddressMap<T> {
     fn new(mut ranges: Vec<(gimli::Range, T)>) -> Self {
         // Linkers move the code that they discard to address 0 or 1.
         ranges.retain(|(range, _)| range.begin > 1 && range.begin < range.end);
-        ranges.sort_by(|a, b| a.0.begin.cmp(&b.0.begin));
+        ranges.sort_by_key(|(range, _)| range.begin);
         Self(ranges)
     }
 

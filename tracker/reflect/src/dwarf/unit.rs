@@ -117,8 +117,10 @@ pub(super) struct UnitList {
     bias: u64,
     /// For split units, the unit in the binary that stands for them.
     skeleton: Option<&'static Unit>,
-    units: Vec<(UnitHeader<Reader>, OnceCell<Option<Box<Unit>>>)>,
+    units: Vec<(UnitHeader<Reader>, LazyUnit)>,
 }
+
+type LazyUnit = OnceCell<Option<Box<Unit>>>;
 
 impl UnitList {
     pub fn new(dwarf: Dwarf<Reader>, bias: u64, skeleton: Option<&'static Unit>) -> &'static Self {

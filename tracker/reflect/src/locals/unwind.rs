@@ -87,7 +87,12 @@ impl<'a> Unwinder<'a> {
         while let Some(rule) = self.rule(pc).filter(|_| frames.len() < MAX_FRAMES) {
             let cfa = rule.cfa(self.memory, &registers);
             let binary = rule.binary;
-            frames.push(StackFrame { binary, address: pc - binary.bias, registers, cfa });
+            frames.push(StackFrame {
+                binary,
+                address: pc.wrapping_sub(binary.bias),
+                registers,
+                cfa,
+            });
             if matches!(rule.row.register(X86_64::RA), None | Some(RegisterRule::Undefined)) {
                 return (frames, End::Outermost);
             }
@@ -108,7 +113,7 @@ impl<'a> Unwinder<'a> {
     /// Unused slots of the frame may hold whole chains of earlier calls. So the search starts past
     /// what the prologue reserves, and takes the first chain that leads to the thread's first frame.
     fn recover_frame_pointer(&mut self, stuck: &StackFrame) -> Option<Vec<StackFrame<'a>>> {
-        let pc = stuck.address + stuck.binary.bias;
+        let pc = stuck.address.wrapping_add(stuck.binary.bias);
         let prologue = self.rule(pc)?.frame_set_at?;
         let (text_address, text) = stuck.binary.section(".text")?;
         let code = text.get(prologue.checked_sub(text_address)? as usize..)?;

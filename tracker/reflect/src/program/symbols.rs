@@ -78,7 +78,7 @@ impl Symbols {
                 });
             }
         }
-        symbols.sort_by(|a, b| a.address.cmp(&b.address));
+        symbols.sort_by_key(|symbol| symbol.address);
         symbols
     }
 }

@@ -90,7 +90,7 @@ impl Code<'_> {
         let module = location.module.map(|id| id.index());
         let Some((module, binary)) = module.and_then(|id| Some((id, self.program.binary(id)?)))
         else {
-            steps.push(Step::END);
+            steps.push(Step::default());
             return Vec::new();
         };
         let symbolizer = self.symbolizers.entry(module).or_insert_with(|| Symbolizer::new(binary));

@@ -1,7 +1,10 @@
 //! A call in a container's code, in one form whether debug info or only a symbol names it.
 
+use std::cell::OnceCell;
+
 use heapsight_format::Origin;
 
+use crate::dwarf::Die;
 use crate::frames::{Call, Symbolizer};
 use crate::names::split_generics;
 
@@ -17,54 +20,39 @@ const CONTAINER_CRATES: [&str; 8] = [
     "tokio",
 ];
 
-#[derive(Debug)]
+/// The default stands for all code outside the containers.
+#[derive(Default)]
 pub struct Step {
     /// Starts with the module: `alloc::vec`, or from a symbol `alloc::vec::Vec::push`.
     path: String,
     pub name: String,
-    /// The generic arguments of its `impl`, and then its own. A symbol's are not taken: identical
-    /// functions are merged, often without an alias, and the caller that could tell is inlined.
-    pub arguments: Vec<&'static str>,
     pub in_std: bool,
-    /// Whether only a symbol names it, so that whatever was inlined into it is unseen.
-    pub opaque: bool,
-    /// Whether the step before it is in another function of the binary.
-    pub calls_out: bool,
     /// Whether its function in the binary serves other types too, whose arguments these may be.
     pub merged: bool,
+    die: Option<Die>,
+    /// Read late, since a future's type can run to many kilobytes.
+    arguments: OnceCell<Vec<&'static str>>,
 }
 
 impl Step {
-    /// Stands for all that lies outside the containers.
-    pub const END: Self = Self {
-        path: String::new(),
-        name: String::new(),
-        arguments: Vec::new(),
-        in_std: false,
-        opaque: true,
-        calls_out: true,
-        merged: false,
-    };
-
     /// The steps of one location, without the allocator's glue.
     pub fn of(calls: &[Call], symbolizer: &Symbolizer, merged: bool) -> Vec<Self> {
         let glue = calls.iter().rposition(Call::is_allocator_glue).map_or(0, |index| index + 1);
-        let mut steps = Vec::from_iter(calls.is_empty().then_some(Self::END));
-        for (index, call) in calls.iter().enumerate().skip(glue) {
+        let mut steps = Vec::from_iter(calls.is_empty().then(Self::default));
+        for call in &calls[glue..] {
             let path = symbolizer.module(call).unwrap_or_else(|| symbol_path(&call.frame.function));
             let in_std = call.frame.origin == Origin::Std;
             let krate = path.split(':').next().unwrap_or_default();
             if !in_std && !CONTAINER_CRATES.contains(&krate) {
-                steps.push(Self::END);
+                steps.push(Self::default());
                 break;
             }
             steps.push(Self {
                 path: path.into(),
                 name: call.last_name().into(),
-                arguments: split_generics(call.instance.unwrap_or_default()).1,
                 in_std,
-                opaque: call.instance.is_none(),
-                calls_out: index == 0,
+                die: call.die,
+                arguments: OnceCell::new(),
                 merged,
             });
         }
@@ -73,6 +61,18 @@ impl Step {
 
     pub fn ends(&self) -> bool {
         self.path.is_empty()
+    }
+
+    /// Whether only a symbol names it, so that whatever was inlined into it is unseen.
+    pub fn is_opaque(&self) -> bool {
+        self.die.is_none()
+    }
+
+    /// The generic arguments of its `impl`, and then its own. A symbol's are not taken: identical
+    /// functions are merged, often without an alias, and the caller that could tell is inlined.
+    pub fn arguments(&self) -> &[&'static str] {
+        let read = || split_generics(self.die.and_then(Die::name).unwrap_or_default()).1;
+        self.arguments.get_or_init(read)
     }
 
     /// Whether it is in this module or in one beneath it.
@@ -86,7 +86,7 @@ impl Step {
 
     /// Its first argument, unless that is an allocator.
     pub fn element(&self) -> Option<&'static str> {
-        let first = *self.arguments.first()?;
+        let first = *self.arguments().first()?;
         let path = first.trim_start_matches('&');
         let libraries = ["alloc::", "std::", "hashbrown::", "allocator_api2::"];
         let is_allocator = (path.ends_with("::Global") || path.ends_with("::System"))

@@ -27,7 +27,7 @@ pub fn allocated_type(steps: &[&Step], align: u64) -> Option<String> {
         return Some(text(outside).unwrap_or("Vec<u8>").into());
     }
     let trusted =
-        steps[start..].iter().filter(|step| !step.merged).flat_map(|step| &step.arguments);
+        steps[start..].iter().filter(|step| !step.merged).flat_map(|step| step.arguments());
     let confirmed = |argument: &&str| trusted.clone().any(|other| other.contains(argument));
     (!found.doubtful || align == 1 || found.arguments.iter().all(confirmed)).then(|| found.name())
 }
@@ -78,7 +78,7 @@ fn is_plumbing(step: &Step) -> bool {
         name == "{closure}"
     } else if step.is_in("alloc::vec") {
         // A dev build shares some copies with crates of the standard library that have no debug info.
-        step.opaque && grows(name)
+        step.is_opaque() && grows(name)
     } else {
         step.is_in_any(&[
             "alloc::alloc",
@@ -153,27 +153,29 @@ fn grows(name: &str) -> bool {
         .any(|verb| name.starts_with(verb))
 }
 
+/// Whether a container's function of this name runs its elements' code only through other frames.
+fn calls_no_element(name: &str) -> bool {
+    let parts =
+        ["push", "insert", "entry", "grow", "reserve", "with_capacity", "from_iter", "extend"];
+    name != "extend_with" && parts.iter().any(|part| name.contains(part))
+}
+
 impl Found {
     /// Takes in the next caller. False once that works on something other than this block.
     fn follow(&mut self, step: &Step) -> bool {
         let owner = OWNERS.iter().find(|owner| owner.0 == self.storage && step.is_in(owner.1));
-        let owner = owner.filter(|_| !step.opaque);
+        let owner = owner.filter(|_| !step.is_opaque());
         let Some(&(_, _, container)) = owner else { return self.follow_wrapper(step) };
         let Some(arguments) = self.arguments_of(step) else { return self.follow_plain(step) };
         let shared = arguments.len().min(self.arguments.len());
-        let agrees = arguments[..shared] == self.arguments[..shared];
-        if step.calls_out {
-            // The callee may be another type's copy. But an element's `clone` is not this block's.
-            let name = step.name.trim_start_matches("try_");
-            let own = grows(name) || name.contains("from_iter") || name.contains("extend");
-            if !agrees && !own {
+        if arguments[..shared] != self.arguments[..shared] {
+            // Either the callee is another type's copy, or it is an element's code, such as `clone`.
+            if !calls_no_element(&step.name) {
                 return false;
             }
             self.arguments[..shared].copy_from_slice(&arguments[..shared]);
-            self.doubtful = step.merged;
-        } else if !agrees {
-            return false;
         }
+        self.doubtful = step.merged;
         // The hasher is a part of a map's type.
         if step.is_in_any(&["hashbrown::map", "hashbrown::rustc_entry"]) && arguments.len() > 2 {
             self.arguments = arguments[..3].into();
@@ -185,7 +187,7 @@ impl Found {
     /// The arguments of an owner's function in the order of the container's, if it has those.
     fn arguments_of(&self, step: &Step) -> Option<Vec<&'static str>> {
         let element = step.element()?;
-        let all = step.arguments.iter().copied();
+        let all = step.arguments().iter().copied();
         if step.name == "{closure}" || self.storage == Storage::Slice {
             None
         } else if step.is_in_any(&["hashbrown::raw", "hashbrown::table"]) {
@@ -207,7 +209,7 @@ impl Found {
 
     /// An owner's function that is not generic makes `str` of bytes.
     fn follow_plain(&mut self, step: &Step) -> bool {
-        if step.arguments.is_empty() && matches!(step.name.as_str(), "from" | "clone") {
+        if step.arguments().is_empty() && matches!(step.name.as_str(), "from" | "clone") {
             match (self.container, &self.arguments[..]) {
                 ("Box" | "Rc" | "Arc", ["[u8]"]) => self.arguments = vec!["str"],
                 (BOXED_SLICE, ["u8"]) => (self.container, self.arguments) = ("Box", vec!["str"]),
@@ -221,7 +223,7 @@ impl Found {
     fn follow_wrapper(&mut self, step: &Step) -> bool {
         let maps = [("indexmap", INDEX_MAP), ("dashmap", "dashmap::DashMap")];
         if let Some(&(_, container)) = maps.iter().find(|map| step.is_in(map.0))
-            && let Some(arguments) = step.arguments.get(..2)
+            && let Some(arguments) = step.arguments().get(..2)
             && self.storage == Storage::Table
         {
             (self.container, self.arguments) = (container, arguments.into());
