@@ -1,0 +1,77 @@
+//! Finds the pointers between blocks, and the roots. `docs/graph.md` describes the method.
+//!
+//! `types` reads layouts, `plan` compiles them with the `rules`, and `walk` runs the plans from the
+//! `roots` and the `locals`. Where no type is known, `scan` guesses. `links` settles rival claims.
+
+mod finish;
+mod heap;
+mod links;
+mod locals;
+mod plan;
+mod roots;
+mod rules;
+mod scan;
+mod steps;
+mod tasks;
+mod types;
+mod walk;
+
+use heapsight_format::{BlockId, Blocks, Level, Profile, Snapshot, Thread, TypeId};
+
+use crate::{Image, Program, TypeTable};
+use heap::Heap;
+use plan::Planner;
+use scan::{Extent, Sites};
+use walk::Walk;
+
+/// Sets the snapshot's graph. Its blocks come typed by their sites, and may leave better typed.
+pub fn trace(program: &Program, image: &Image, snapshot: &mut Snapshot) {
+    let Snapshot { profile, blocks, .. } = snapshot;
+    let heap = Heap::new(&blocks.addresses, &blocks.sizes);
+    let sites = Sites::new(program, &blocks.sites, &profile.sites, &profile.locations);
+    let planner = Planner::new(program, TypeTable::new(&mut profile.types), &mut profile.frames);
+    let mut walk = Walk::new(image.memory, heap, &mut blocks.types, sites, planner);
+    walk.dropping = image.dropping;
+    let threads = image.threads.iter();
+    walk.graph.threads =
+        threads.map(|thread| Thread { tid: thread.tid, name: thread.name.clone() }).collect();
+
+    program.binaries().for_each(|binary| walk.statics(binary));
+    walk.thread_locals(program, image);
+    if program.level() == Level::Full {
+        walk.locals(program, image);
+    }
+    walk.stacks(program, image);
+    walk.drain();
+
+    // What no root reaches is read too, so that a leak shows its shape.
+    walk.links.settled = true;
+    for block in (0..blocks.addresses.len()).map(BlockId::new) {
+        if walk.links.adopt(block) {
+            walk.within(block, None, |walk| walk.read_by_site(Extent::All));
+            walk.drain();
+        }
+    }
+    snapshot.graph = Some(walk.finish());
+    type_sites(profile, blocks);
+}
+
+/// Where the stack could not type a site, and the walk gave one type to all the blocks of it that it
+/// reached, gives that type to the site and to its other blocks.
+fn type_sites(profile: &mut Profile, blocks: &mut Blocks) {
+    let known = |id: TypeId| profile.types[id.index()].known;
+    // The inner None is for a site of several types.
+    let mut found: Vec<Option<Option<TypeId>>> = vec![None; profile.sites.len()];
+    for (site, &id) in blocks.sites.iter().zip(&blocks.types).filter(|(_, id)| known(**id)) {
+        let agreed = found[site.index()].get_or_insert(Some(id));
+        *agreed = agreed.filter(|&agreed| agreed == id);
+    }
+    for (site, found) in
+        profile.sites.iter_mut().zip(found).filter(|(site, _)| !known(site.type_id))
+    {
+        site.type_id = found.flatten().unwrap_or(site.type_id);
+    }
+    for (site, id) in blocks.sites.iter().zip(&mut blocks.types).filter(|(_, id)| !known(**id)) {
+        *id = Some(profile.sites[site.index()].type_id).filter(|&id| known(id)).unwrap_or(*id);
+    }
+}

@@ -1,0 +1,202 @@
+//! Compiles a type into a plan: the offsets at which it has pointers, and what to do at each.
+
+use std::cell::OnceCell;
+use std::collections::HashMap;
+
+use heapsight_format::{Frame, FrameId, TypeId};
+
+use super::heap::Block;
+use super::rules;
+use super::steps::{StepId, Steps};
+use super::types::{Catalogs, Member, Ty, Types};
+use super::walk::{Name, Walk};
+use crate::dwarf::Die;
+use crate::sites::containers;
+use crate::{Program, TypeTable};
+
+/// Follows the pointers of the value at an address. None if it cannot be read, and is to be scanned.
+pub type Visit = Box<dyn Fn(&mut Walk, u64) -> Option<()>>;
+
+/// Reads a block whose owner is not known, with the bytes that seem to be in use if anything tells.
+/// None if the block does not fit.
+pub type Opener = &'static dyn Fn(&mut Walk, Block, Option<u64>) -> Option<()>;
+
+pub struct Planner<'a> {
+    pub types: &'static Types,
+    pub catalogs: Catalogs<'a>,
+    pub names: TypeTable<'a>,
+    pub steps: Steps,
+    /// By the type of the blocks that they read.
+    pub openers: HashMap<TypeId, Opener>,
+    plans: HashMap<(Die, Context), Plan>,
+    frames: &'a mut Vec<Frame>,
+    frame_ids: HashMap<Frame, FrameId>,
+}
+
+/// Empty for a type without pointers. It is compiled when it first runs.
+#[derive(Clone, Copy, Default)]
+pub struct Plan(Option<&'static LazyPlan>);
+
+struct LazyPlan {
+    ty: Ty,
+    context: Context,
+    actions: OnceCell<Vec<Action>>,
+}
+
+pub struct Action {
+    pub offset: u64,
+    pub size: u64,
+    pub field: Option<StepId>,
+    pub visit: Visit,
+}
+
+/// Where a value lies within its node.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub struct Context {
+    pub field: Option<StepId>,
+    /// The container that it is a part of, which names its blocks: the `String` around a `Vec<u8>`.
+    pub owner: Option<TypeId>,
+    /// Whether the next slice holds that container's shards, and not its elements.
+    pub sharded: bool,
+    /// Whether it is a future on a stack, whose saved variables read as its function's locals.
+    pub in_frame: bool,
+}
+
+impl Plan {
+    pub fn is_empty(self) -> bool {
+        self.0.is_none()
+    }
+
+    #[inline]
+    pub fn actions(self, planner: &mut Planner) -> &'static [Action] {
+        let Some(plan) = self.0 else { return &[] };
+        plan.actions.get_or_init(|| {
+            let mut actions = Vec::new();
+            planner.compile(plan.ty, plan.context, 0, &mut actions);
+            actions
+        })
+    }
+}
+
+impl<'a> Planner<'a> {
+    pub fn new(program: &'a Program, names: TypeTable<'a>, frames: &'a mut Vec<Frame>) -> Self {
+        Self {
+            types: Box::leak(Box::default()),
+            catalogs: Catalogs::new(program),
+            names,
+            steps: Steps::default(),
+            openers: HashMap::new(),
+            plans: HashMap::new(),
+            frames,
+            frame_ids: HashMap::new(),
+        }
+    }
+
+    pub fn plan(&mut self, ty: Ty, context: Context) -> Plan {
+        if !ty.has_pointers() {
+            return Plan(None);
+        }
+        let lazy =
+            || Plan(Some(Box::leak(Box::new(LazyPlan { ty, context, actions: OnceCell::new() }))));
+        *self.plans.entry((ty.die, context)).or_insert_with(lazy)
+    }
+
+    /// One step further along a path, towards a value of this type.
+    pub fn step(&mut self, context: Context, text: impl Into<String>, ty: Ty) -> Context {
+        Context {
+            field: Some(self.steps.add(context.field, text.into(), ty)),
+            ..Context::default()
+        }
+    }
+
+    /// The plan for each element in a container's block.
+    pub fn elements(&mut self, ty: Ty) -> Plan {
+        self.inline_elements(Context::default(), ty)
+    }
+
+    pub fn inline_elements(&mut self, context: Context, ty: Ty) -> Plan {
+        // An entry of an `IndexMap` has steps for its key and its value.
+        if ty.is("indexmap::", "Bucket") {
+            return self.plan(ty, Context { field: context.field, ..Context::default() });
+        }
+        let context = self.step(context, "[*]", ty);
+        self.plan(ty, context)
+    }
+
+    /// The plans for the keys and the values of a map. A set is a map whose values have no size.
+    pub fn entries(&mut self, key: Ty, value: Ty) -> [Plan; 2] {
+        let context =
+            self.step(Context::default(), if value.size == 0 { "[*]" } else { "[key]" }, key);
+        [self.plan(key, context), self.elements(value)]
+    }
+
+    /// The context of a field.
+    pub fn enter(&mut self, context: Context, outer: Ty, member: Member) -> Context {
+        if rules::is_wrapper(outer) {
+            return context;
+        }
+        // Tuples number their fields `__0`, and closures capture `a.b` by reference as `_ref__a__b`.
+        let name = match outer.name.starts_with('{') {
+            true => member.name.trim_start_matches("_ref__").replace("__", "."),
+            false => member
+                .name
+                .strip_prefix("__")
+                .filter(|rest| rest.parse::<u32>().is_ok())
+                .unwrap_or(member.name)
+                .into(),
+        };
+        self.step(context, format!(".{}", name.trim_start_matches('.')), member.ty())
+    }
+
+    /// The type of the blocks that a container allocates.
+    pub fn block_name(&mut self, container: Ty, context: Context) -> TypeId {
+        context.owner.unwrap_or_else(|| self.names.known(&container.spelled()))
+    }
+
+    /// The type of a library's private block: that of the container which it is a part of.
+    pub fn part_name(&mut self, part: Ty) -> Name {
+        let found = containers::container_of(part.full_name());
+        found.map_or(Name::Unknown, |(container, arguments)| {
+            Name::Firm(self.names.known(&containers::instance(container, &arguments)))
+        })
+    }
+
+    /// Says how to read a block of this type when its owner is not found.
+    pub fn opener(
+        &mut self,
+        name: TypeId,
+        open: impl Fn(&mut Walk, Block, Option<u64>) -> Option<()> + 'static,
+    ) {
+        self.openers.entry(name).or_insert_with(|| Box::leak(Box::new(open)));
+    }
+
+    pub fn frame(&mut self, frame: Frame) -> FrameId {
+        if self.frame_ids.is_empty() {
+            self.frame_ids.extend(self.frames.iter().cloned().zip((0..).map(FrameId)));
+        }
+        *self.frame_ids.entry(frame).or_insert_with_key(|frame| {
+            self.frames.push(frame.clone());
+            FrameId::new(self.frames.len() - 1)
+        })
+    }
+
+    /// Flattens structs. All else is one action.
+    fn compile(&mut self, ty: Ty, mut context: Context, offset: u64, actions: &mut Vec<Action>) {
+        let field = context.field;
+        if let Some(rule) = rules::find(ty) {
+            let visit = rule(self, ty, context).unwrap_or_else(|| rules::unknown(ty, context));
+            return actions.push(Action { offset, size: ty.size, field, visit });
+        }
+        if let Some(facade) = rules::facade(ty) {
+            context.owner = Some(self.block_name(ty, context));
+            context.sharded |= facade.sharded;
+        }
+        for &member in &ty.members {
+            let inner = member.ty();
+            if inner.has_pointers() && !(inner.is_atomic_word() && rules::is_wrapper(ty)) {
+                let context = self.enter(context, ty, member);
+                self.compile(inner, context, offset + member.offset, actions);
+            }
+        }
+    }
+}

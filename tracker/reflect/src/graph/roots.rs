@@ -1,0 +1,224 @@
+//! Starts the walk at the statics, the thread-locals and the stacks.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use heapsight_format::{Level, Root, RootKind, ThreadId};
+
+use super::links::Rank;
+use super::plan::Context;
+use super::types::Ty;
+use super::walk::{Place, Walk};
+use crate::names::is_std_crate;
+use crate::program::{Binary, Symbol, is_own_crate};
+use crate::{Image, Program, ThreadImage};
+
+/// A function may use so many bytes below the stack pointer.
+const RED_ZONE: u64 = 128;
+
+impl Walk<'_> {
+    /// Makes a root the node whose pointers are read next.
+    pub fn start_root(&mut self, root: Root, rank: Rank) {
+        let node = (self.heap.len() + self.graph.roots.len()) as u32;
+        self.at = Place { node, rank, task: None };
+        self.graph.roots.push(root);
+    }
+
+    pub fn statics(&mut self, binary: &Binary) {
+        let is_rust = binary.is_rust();
+        let mut unnamed = Vec::new();
+        for segment in binary.writable_segments() {
+            let mut next = segment.start;
+            let symbols = if is_rust { binary.symbols().statics() } else { &[] };
+            for symbol in symbols.iter().filter(|symbol| segment.contains(&symbol.address)) {
+                if symbol.address >= next {
+                    unnamed.push(next..symbol.address);
+                    next = symbol.address + symbol.size;
+                    self.variable(binary.bias + symbol.address, symbol, None, |walk, _| {
+                        let die = walk.planner.catalogs.type_at(binary.bias + symbol.address)?;
+                        Some(walk.planner.types.get(die))
+                    });
+                }
+            }
+            unnamed.push(next..segment.end);
+        }
+        let file = binary.path.file_name().unwrap_or_default().to_string_lossy();
+        // The C allocator's own lists point at the headers of chunks, which overlap their neighbours.
+        let rank = if is_rust { Rank::Certain } else { Rank::Stack };
+        self.start_root(Root { name: format!("statics of {file}"), ..Root::default() }, rank);
+        self.whole_blocks_only = !is_rust;
+        for range in unnamed.into_iter().filter(|range| range.start + 8 <= range.end) {
+            self.scan(binary.bias + range.start..binary.bias + range.end);
+        }
+        self.whole_blocks_only = false;
+    }
+
+    pub fn thread_locals(&mut self, program: &Program, image: &Image) {
+        let with_storage = program.binaries().filter(|binary| binary.tls().is_some());
+        for (module, binary) in (1..).zip(with_storage).filter(|(_, binary)| binary.is_rust()) {
+            let mut types = HashMap::new();
+            for (id, thread) in (0..).map(ThreadId).zip(&image.threads) {
+                let Some(storage) = self.storage(program, binary, module, thread) else { continue };
+                let symbols = binary.symbols().thread_locals();
+                for symbol in symbols {
+                    self.variable(
+                        storage.start + symbol.address,
+                        symbol,
+                        Some(id),
+                        |walk, crate_name| {
+                            *types.entry(symbol.address).or_insert_with(|| {
+                                let catalogs = &mut walk.planner.catalogs;
+                                let die = (binary.level() == Level::Full).then(|| {
+                                    catalogs.type_of_thread_local(
+                                        binary,
+                                        symbol.raw_name(),
+                                        crate_name,
+                                    )
+                                })??;
+                                Some(walk.planner.types.get(die))
+                            })
+                        },
+                    );
+                }
+                if binary.level() == Level::Stripped {
+                    let name = format!("thread-locals of thread {}", thread.name);
+                    self.start_root(
+                        Root {
+                            kind: RootKind::ThreadLocal,
+                            name,
+                            thread: Some(id),
+                            ..Root::default()
+                        },
+                        Rank::Certain,
+                    );
+                    self.scan(storage);
+                }
+            }
+        }
+    }
+
+    /// Where a thread has its copy of a binary's thread-locals. `module` counts those that have any.
+    fn storage(
+        &mut self,
+        program: &Program,
+        binary: &Binary,
+        module: u64,
+        thread: &ThreadImage,
+    ) -> Option<Range<u64>> {
+        let (tls, pointer) = (binary.tls()?, thread.thread_pointer);
+        let is_executable = std::ptr::eq(binary, program.binary(0)?);
+        let start = match (is_executable, cfg!(target_arch = "x86_64")) {
+            (true, true) => pointer.checked_sub(tls.size.next_multiple_of(tls.align.max(1)))?,
+            (true, false) => pointer + tls.align.max(16),
+            // glibc's vector of them has two words for each module, and its length before the first.
+            (false, below) => {
+                let vector = self.word(pointer + if below { 8 } else { 0 })?;
+                self.word(vector.checked_sub(16)?).filter(|&length| module <= length)?;
+                self.word(vector + module * 16)?
+            }
+        };
+        Some(start..start.checked_add(tls.size)?)
+    }
+
+    /// A static or a thread-local. Debug info is read only for those that point into the heap.
+    fn variable(
+        &mut self,
+        address: u64,
+        symbol: &Symbol,
+        thread: Option<ThreadId>,
+        type_of: impl FnOnce(&mut Self, &str) -> Option<Ty>,
+    ) {
+        if !self.points_into_heap(address..address + symbol.size) {
+            return;
+        }
+        let name = variable_name(&symbol.name());
+        let crate_name = name.trim_start_matches('<').split("::").next().unwrap_or_default();
+        if is_own_crate(crate_name) {
+            return;
+        }
+        let ty = if is_std_crate(crate_name) { None } else { type_of(self, crate_name) };
+        let ty = ty.filter(|ty| ty.size == symbol.size);
+        let type_id = ty.map(|ty| self.planner.names.known(&declared(ty).spelled()));
+        let kind = if thread.is_some() { RootKind::ThreadLocal } else { RootKind::Static };
+        self.start_root(Root { kind, name, type_id, thread, frame: None }, Rank::Certain);
+        match ty {
+            Some(ty) => {
+                let plan = self.planner.plan(ty, Context::default());
+                self.run(plan, address);
+            }
+            None => self.scan(address..address + symbol.size),
+        }
+    }
+
+    pub fn stacks(&mut self, program: &Program, image: &Image) {
+        for (id, thread) in (0..).map(ThreadId).zip(&image.threads) {
+            let name = format!("stack of thread {}", thread.name);
+            self.start_root(
+                Root { kind: RootKind::Stack, name, thread: Some(id), ..Root::default() },
+                Rank::Stack,
+            );
+            let mut stack = thread.stack.clone();
+            if let Some(registers) = &thread.registers {
+                registers.others.iter().for_each(|&(_, value)| _ = self.guess(value, None));
+                if stack.contains(&registers.sp) {
+                    stack.start = stack.start.max(registers.sp.saturating_sub(RED_ZONE));
+                }
+            }
+            let storage =
+                program.binary(0).and_then(|binary| self.storage(program, binary, 1, thread));
+            if let Some(storage) = storage.filter(|storage| stack.contains(&storage.start)) {
+                self.scan(storage.end..stack.end);
+                stack.end = storage.start;
+            }
+            self.scan(stack);
+        }
+    }
+}
+
+/// The type that was written in `thread_local!` or `lazy_static!`.
+fn declared(ty: Ty) -> Ty {
+    let hidden = ty.is("std::", "Storage") || ty.is("lazy_static::", "Lazy");
+    ty.parameter("T").filter(|_| hidden).unwrap_or(ty)
+}
+
+/// Takes off what macros and the optimiser add to the name that was written.
+fn variable_name(symbol: &str) -> String {
+    let mut name = symbol
+        .split_once('.')
+        .filter(|(_, rest)| !rest.contains(':'))
+        .map_or(symbol, |(name, _)| name);
+    if name.ends_with("::deref::__stability::LAZY")
+        && let Some((written, _)) = name.trim_start_matches('<').split_once(" as ")
+    {
+        return written.into();
+    }
+    while let Some((outer, last)) = name.rsplit_once("::")
+        && (last.starts_with(['{', '_'])
+            && (last.ends_with('}') || last.starts_with("__RUST_STD_INTERNAL"))
+            || last == "VAL" && outer.ends_with('}'))
+    {
+        name = outer;
+    }
+    name.into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn variables_are_named_as_written() {
+        let cases = [
+            ("app::CACHE", "app::CACHE"),
+            ("app::CACHE.1", "app::CACHE"),
+            ("app::VAL", "app::VAL"),
+            ("app::POOL::{{constant}}::{{closure}}::__RUST_STD_INTERNAL_VAL", "app::POOL"),
+            ("app::POOL::{K#0}::{closure#1}::VAL", "app::POOL"),
+            ("app::main::{{closure}}::SEEN", "app::main::{{closure}}::SEEN"),
+            ("<app::NAMES as core::ops::deref::Deref>::deref::__stability::LAZY", "app::NAMES"),
+        ];
+        for (symbol, name) in cases {
+            assert_eq!(variable_name(symbol), name);
+        }
+    }
+}

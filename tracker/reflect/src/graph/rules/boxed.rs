@@ -1,0 +1,58 @@
+//! `Box`, references and raw pointers. Only their names tell them apart.
+
+use super::pointee::Pointee;
+use crate::graph::links::Kind;
+use crate::graph::plan::{Context, Planner, Visit};
+use crate::graph::types::Ty;
+use crate::graph::walk::{Name, Pointer};
+
+pub fn owning(planner: &mut Planner, ty: Ty, context: Context) -> Option<Visit> {
+    let pointee = Pointee::new(planner, ty, ty, 0, context)?;
+    if context.owner.is_none() {
+        planner.opener(pointee.name(), move |walk, block, _| {
+            let target = pointee.filling(block)?;
+            walk.links.mark_typed(block.id);
+            pointee.visit(walk, target);
+            Some(())
+        });
+    }
+    Some(Box::new(move |walk, at| {
+        if let Some(target) = pointee.target(walk, at)? {
+            let pointer = Pointer { kind: Kind::Owning, field: context.field, name: target.name };
+            pointee.note_trait(walk, target);
+            walk.hold(pointer, target.start, target.size, move |walk| pointee.visit(walk, target));
+        }
+        Some(())
+    }))
+}
+
+pub fn borrowed(_: &mut Planner, ty: Ty, context: Context) -> Option<Visit> {
+    let length = ty.member("length").map(|length| length.offset);
+    Some(Box::new(move |walk, at| {
+        // An empty slice may point just past its block, and so at the next one.
+        if length.is_none_or(|length| walk.word(at + length) != Some(0)) {
+            walk.word(at).inspect(|&address| walk.refer(Kind::Borrowed, address, context.field));
+        }
+        Some(())
+    }))
+}
+
+/// A raw pointer may own or not, so it is a guess. Its type reads the block if that has its size.
+pub fn raw(planner: &mut Planner, ty: Ty, context: Context) -> Option<Visit> {
+    let Some(pointee) = ty.pointee().filter(|pointee| pointee.has_pointers()) else {
+        return address(planner, ty, context);
+    };
+    let plan = planner.plan(pointee, Context::default());
+    let name = Name::Fallback(planner.names.known(&format!("Box<{}>", pointee.spelled())));
+    let pointer = Pointer { kind: Kind::Guessed, field: context.field, name };
+    Some(Box::new(move |walk, at| {
+        let start = walk.word(at)?;
+        walk.hold(pointer, start, pointee.size, move |walk| walk.run(plan, start));
+        Some(())
+    }))
+}
+
+/// A word that may be an address, and says no more.
+pub fn address(_: &mut Planner, _: Ty, context: Context) -> Option<Visit> {
+    Some(Box::new(move |walk, at| walk.word(at).map(|word| _ = walk.guess(word, context.field))))
+}

@@ -1,0 +1,114 @@
+//! The state machine of an `async fn` or an `async` block: an enum with a variant for each `.await`.
+
+use std::cell::OnceCell;
+
+use gimli::constants as dw;
+use heapsight_format::{Frame, Origin};
+
+use super::enums::Variants;
+use crate::graph::links::Rank;
+use crate::graph::plan::{Context, Plan, Planner, Visit};
+use crate::graph::tasks::Await;
+use crate::graph::types::{Member, Ty};
+use crate::names::split_generics;
+use crate::program::Sources;
+use crate::spell;
+
+struct State {
+    variant: Member,
+    suspended: bool,
+    saved: OnceCell<Vec<(u64, Plan)>>,
+    place: OnceCell<Option<Await>>,
+}
+
+pub fn is_coroutine(ty: Ty) -> bool {
+    ty.name.starts_with('{')
+        && ty.members.first().is_some_and(|first| first.ty().name == "Unresumed")
+}
+
+pub fn coroutine(_: &mut Planner, ty: Ty, context: Context) -> Option<Visit> {
+    let states = Variants::new(ty, |variant| {
+        let suspended = variant.ty().name.starts_with("Suspend");
+        let state = State { variant, suspended, saved: OnceCell::new(), place: OnceCell::new() };
+        (suspended || variant.ty().name == "Unresumed").then_some(state)
+    })?;
+    Some(Box::new(move |walk, at| {
+        let Some(Some(state)) = states.active(walk, at)? else { return Some(()) };
+        let outer = walk.at;
+        if let Some(task) = outer.task {
+            let place = state.place.get_or_init(|| state.place(&mut walk.planner, ty));
+            walk.at.task = Some(walk.tasks.enter(task, *place));
+        }
+        // One that has started is pinned, so it is no stale copy. But its variables may have moved.
+        if state.suspended && outer.rank < Rank::Unsure {
+            walk.at.rank = Rank::Saved;
+        }
+        walk.at.rank = walk.at.rank.max(Rank::Saved);
+        for &(offset, plan) in
+            state.saved.get_or_init(|| state.saved(&mut walk.planner, ty, context))
+        {
+            walk.run(plan, at + offset);
+        }
+        walk.at = outer;
+        Some(())
+    }))
+}
+
+impl State {
+    /// Latest first, since values move from earlier variables to later ones and into the awaited.
+    fn saved(&self, planner: &mut Planner, ty: Ty, context: Context) -> Vec<(u64, Plan)> {
+        let (all, captures) = (&self.variant.ty().members, ty.members[0].ty().members.len());
+        let (locals, captures) = all.split_at(all.len().saturating_sub(captures));
+        // A function moves its arguments into locals as it starts.
+        let moved = self.suspended && ty.name.starts_with("{async_fn");
+        let variables = locals.iter().rev().chain(captures.iter().filter(|_| !moved));
+        let plan = |variable: &Member| {
+            let context = match variable.name {
+                // The awaited future, or a temporary.
+                name if name.starts_with("__") => Context { in_frame: false, ..context },
+                name if context.in_frame => planner.step(
+                    context,
+                    format!("::{}", name.trim_start_matches("_ref__")),
+                    variable.ty(),
+                ),
+                _ => planner.enter(context, ty, *variable),
+            };
+            (variable.offset, planner.plan(variable.ty(), context))
+        };
+        variables.filter(|variable| variable.ty().has_pointers()).map(plan).collect()
+    }
+
+    fn place(&self, planner: &mut Planner, ty: Ty) -> Option<Await> {
+        let (function, line) = (function_frame(planner, ty)?, frame(planner, ty, self.variant)?);
+        Some(Await {
+            is_users: function.origin == Origin::User,
+            function: planner.frame(function),
+            site: self.suspended.then(|| planner.frame(line)),
+        })
+    }
+}
+
+/// Where the function or the block starts.
+pub fn function_frame(planner: &Planner, ty: Ty) -> Option<Frame> {
+    frame(planner, ty, *ty.members.first()?)
+}
+
+pub fn function_name(ty: Ty) -> String {
+    let name = spell(split_generics(ty.full_name()).0);
+    name.trim_end_matches("::{async fn}").into()
+}
+
+/// Each variant is declared at the line where the state machine stands in that state.
+fn frame(planner: &Planner, ty: Ty, variant: Member) -> Option<Frame> {
+    let (unit, entry) = (variant.die.unit, variant.die.entry()?);
+    let number = |name| entry.attr(name)?.udata_value();
+    let sources = Sources::new(planner.catalogs.binary_of(unit)?);
+    let source = sources.source(unit.file(number(dw::DW_AT_decl_file)?)?);
+    let line = number(dw::DW_AT_decl_line).map(|line| line as u32);
+    Some(Frame {
+        function: function_name(ty),
+        file: Some(source.name),
+        line,
+        origin: source.origin,
+    })
+}

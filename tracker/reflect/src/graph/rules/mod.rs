@@ -1,0 +1,159 @@
+//! One rule for each kind of value that has pointers. A rule reads a layout from the debug info by
+//! the names of its fields, once, and gives back what to do with each value of that type.
+
+mod boxed;
+mod btree;
+mod bytes;
+mod cells;
+pub mod coroutine;
+mod enums;
+pub mod hash_table;
+mod linked_list;
+mod mpmc;
+mod pointee;
+pub mod rc;
+mod smallvec;
+mod tokio_channel;
+mod tokio_task;
+mod vec;
+
+use super::plan::{Context, Planner, Visit};
+use super::types::{Shape, Ty};
+
+/// None if the layout is not the one that the rule knows.
+pub type Rule = fn(&mut Planner, Ty, Context) -> Option<Visit>;
+
+/// A module, a type in it or below it, and the type's rule.
+const RULES: &[(&str, &str, Rule)] = &[
+    ("alloc::vec::", "Vec", vec::vec),
+    ("alloc::vec::", "IntoIter", vec::into_iter),
+    ("alloc::collections::", "VecDeque", vec::deque),
+    ("alloc::collections::", "BTreeMap", btree::map),
+    ("alloc::collections::", "LinkedList", linked_list::list),
+    ("alloc::rc::", "Rc", rc::strong),
+    ("alloc::rc::", "Weak", rc::weak),
+    ("alloc::sync::", "Arc", rc::strong),
+    ("alloc::sync::", "Weak", rc::weak),
+    ("core::mem::", "ManuallyDrop", cells::manually_drop),
+    ("core::mem::", "MaybeUninit", cells::maybe_uninit),
+    ("core::task::", "Waker", rc::waker),
+    ("std::sync::", "LazyLock", cells::once),
+    ("std::sync::", "OnceLock", cells::once),
+    ("std::sync::mpmc::array::", "Channel", mpmc::array),
+    ("std::sync::mpmc::counter::", "Receiver", mpmc::end),
+    ("std::sync::mpmc::counter::", "Sender", mpmc::end),
+    ("std::sync::mpmc::list::", "Channel", mpmc::list),
+    ("std::sys::thread_local::", "Storage", cells::thread_local),
+    ("bytes::", "Bytes", bytes::bytes),
+    ("bytes::", "BytesMut", bytes::bytes_mut),
+    ("crossbeam_channel::counter::", "Receiver", mpmc::end),
+    ("crossbeam_channel::counter::", "Sender", mpmc::end),
+    ("crossbeam_channel::flavors::array::", "Channel", mpmc::array),
+    ("crossbeam_channel::flavors::list::", "Channel", mpmc::list),
+    ("hashbrown::", "RawTable", hash_table::table),
+    ("indexmap::", "Bucket", hash_table::index_map_entry),
+    ("lazy_static::", "Lazy", cells::once),
+    ("smallvec::", "SmallVec", smallvec::small_vec),
+    ("tokio::runtime::task::", "RawTask", tokio_task::handle),
+    ("tokio::sync::mpsc::list::", "Rx", tokio_channel::queue),
+    ("tokio::sync::mpsc::list::", "Tx", nothing),
+    ("tokio::util::linked_list::", "LinkedList", tokio_task::list),
+    ("tokio::util::linked_list::", "Pointers", nothing),
+];
+
+/// The fields of these modules' types are no steps of a path.
+const WRAPPERS: &[&str] = &[
+    "alloc::",
+    "core::",
+    "std::",
+    "crossbeam_channel::",
+    "crossbeam_utils::",
+    "dashmap::",
+    "hashbrown::",
+    "indexmap::",
+    "lock_api::",
+    "once_cell::",
+    "parking_lot::",
+    "slab::",
+    "tokio::loom::",
+    "tokio::runtime::task::",
+    "tokio::sync::",
+    "tokio::task::",
+    "tokio::util::",
+];
+
+/// A container that is built on others, and gives their blocks its name.
+pub struct Facade {
+    module: &'static str,
+    name: &'static str,
+    /// Whether it starts with a slice of shards.
+    pub sharded: bool,
+}
+
+const FACADES: &[Facade] = &[
+    plain("alloc::", "BTreeSet"),
+    plain("alloc::", "BinaryHeap"),
+    plain("alloc::", "CString"),
+    plain("alloc::", "String"),
+    plain("std::", "HashMap"),
+    plain("std::", "HashSet"),
+    plain("std::", "OsString"),
+    plain("std::", "PathBuf"),
+    plain("dashmap::", "DashSet"),
+    plain("hashbrown::", "HashMap"),
+    plain("hashbrown::", "HashSet"),
+    plain("hashbrown::", "HashTable"),
+    plain("indexmap::", "IndexMap"),
+    plain("indexmap::", "IndexSet"),
+    plain("slab::", "Slab"),
+    Facade { module: "dashmap::", name: "DashMap", sharded: true },
+    Facade { module: "tokio::", name: "ShardedList", sharded: true },
+];
+
+const fn plain(module: &'static str, name: &'static str) -> Facade {
+    Facade { module, name, sharded: false }
+}
+
+/// None for a struct that is only the sum of its fields.
+pub fn find(ty: Ty) -> Option<Rule> {
+    if let Some(&(.., rule)) = RULES.iter().find(|(module, name, _)| ty.is(module, name)) {
+        return Some(rule);
+    }
+    Some(match ty.shape {
+        Shape::Pointer(_) | Shape::Struct if ty.name.starts_with("alloc::boxed::Box<") => {
+            boxed::owning
+        }
+        Shape::Pointer(_) | Shape::Struct if ty.name.starts_with('&') => boxed::borrowed,
+        Shape::Pointer(_) => boxed::raw,
+        Shape::Struct if ty.name.starts_with('*') => boxed::raw,
+        Shape::Struct if ty.is_atomic_word() => boxed::address,
+        Shape::Struct => return None,
+        Shape::Array { .. } => vec::array,
+        Shape::Enum { .. } if coroutine::is_coroutine(ty) => coroutine::coroutine,
+        Shape::Enum { .. } => enums::active_variant,
+        Shape::Union | Shape::Plain => |_, _, _| None,
+    })
+}
+
+pub fn is_wrapper(ty: Ty) -> bool {
+    WRAPPERS.iter().any(|module| ty.full_name().starts_with(module))
+}
+
+pub fn facade(ty: Ty) -> Option<&'static Facade> {
+    FACADES.iter().find(|facade| ty.is(facade.module, facade.name))
+}
+
+/// Scans a value whose layout no rule knows, and counts it.
+pub fn unknown(ty: Ty, context: Context) -> Visit {
+    Box::new(move |walk, at| {
+        if walk.scan_value(at, ty.size, context.field) {
+            walk.unknown_layout(ty);
+        }
+        Some(())
+    })
+}
+
+/// For pointers that another rule accounts for.
+fn nothing(_: &mut Planner, _: Ty, _: Context) -> Option<Visit> {
+    Some(Box::new(|_, _| Some(())))
+}

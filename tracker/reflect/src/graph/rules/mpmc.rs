@@ -1,0 +1,104 @@
+//! The channels of the standard library and of `crossbeam-channel`, which have the same design.
+
+use heapsight_format::LengthKind;
+
+use crate::graph::links::Kind;
+use crate::graph::plan::{Context, Plan, Planner, Visit};
+use crate::graph::types::Ty;
+use crate::graph::walk::{Pointer, Walk};
+
+/// A sender or a receiver. They share one block, which counts them.
+pub fn end(planner: &mut Planner, ty: Ty, context: Context) -> Option<Visit> {
+    let (ptr, counter) = (ty.word("counter")?, ty.member("counter")?.pointee()?);
+    let counts = [counter.word("senders")?, counter.word("receivers")?];
+    let channel = counter.member("chan")?;
+    let plan = planner.plan(channel.ty(), Context::default());
+    let pointer =
+        Pointer { kind: Kind::Shared, field: context.field, name: planner.part_name(counter) };
+    Some(Box::new(move |walk, at| {
+        let start = walk.word(at + ptr)?;
+        walk.hold(pointer, start, counter.size, move |walk| {
+            let ends = counts.map(|count| walk.word(start + count).unwrap_or(0));
+            walk.counted(ends[0].saturating_add(ends[1]), 0);
+            walk.run(plan, start + channel.offset);
+        });
+        Some(())
+    }))
+}
+
+/// An unbounded channel: a list of blocks. An index has a flag in its lowest bit, and skips one
+/// position at the end of each block.
+pub fn list(planner: &mut Planner, ty: Ty, _: Context) -> Option<Visit> {
+    const WRITTEN: u64 = 1;
+    let (head, tail, first) =
+        (ty.word("head.index")?, ty.word("tail.index")?, ty.find("head.block")?.bare());
+    let block = first.pointee()?;
+    let (next, slots) = (block.word("next")?, block.member("slots")?);
+    let (slot, count) = slots.ty().array()?;
+    let (message, state, slots) = (slot.member("msg")?.offset, slot.word("state")?, slots.offset);
+    let plan = planner.elements(ty.parameter("T")?);
+    let waiters = waiters(planner, ty);
+    let pointer = Pointer { kind: Kind::Owning, field: None, name: planner.part_name(ty) };
+    Some(Box::new(move |walk, at| {
+        let (head, tail) = (walk.word(at + head)? >> 1, walk.word(at + tail)? >> 1);
+        let (mut start, mut position) = (walk.word(at + first.offset)?, head - head % (count + 1));
+        let mut depth = 0;
+        loop {
+            let filled = head.saturating_sub(position)..tail.saturating_sub(position).min(count);
+            let waiting = filled.end.saturating_sub(filled.start);
+            let read = move |walk: &mut Walk| {
+                for slot in filled.map(|index| start + slots + index * slot.size) {
+                    if !plan.is_empty()
+                        && walk.word(slot + state).is_some_and(|state| state & WRITTEN != 0)
+                    {
+                        walk.run(plan, slot + message);
+                    }
+                }
+            };
+            if !walk.hold(pointer, start, block.size, read) {
+                break;
+            }
+            (start, position, depth) =
+                (walk.word(start + next)?, position + count + 1, depth + waiting);
+        }
+        walk.count(LengthKind::Queue, depth);
+        waiters.iter().for_each(|&(offset, plan)| walk.run(plan, at + offset));
+        Some(())
+    }))
+}
+
+/// A bounded channel: a ring. Above a position, an index has a flag at `mark_bit` and then a lap.
+pub fn array(planner: &mut Planner, ty: Ty, _: Context) -> Option<Visit> {
+    let (head, tail, mark) = (ty.word("head")?, ty.word("tail")?, ty.word("mark_bit")?);
+    let (ptr, length) = (ty.find("buffer.data_ptr")?, ty.word("buffer.length")?);
+    let slot = ptr.pointee()?;
+    let message = slot.member("msg")?.offset;
+    let plan = planner.elements(ty.parameter("T")?);
+    let waiters = waiters(planner, ty);
+    let pointer = Pointer { kind: Kind::Owning, field: None, name: planner.part_name(ty) };
+    Some(Box::new(move |walk, at| {
+        let (start, capacity) = (walk.word(at + ptr.offset)?, walk.word(at + length)?);
+        let mark = walk.word(at + mark)?;
+        let (head, tail) = (walk.word(at + head)?, walk.word(at + tail)? & !mark);
+        let [first, end] = [head, tail].map(|index| (index & mark.wrapping_sub(1)).min(capacity));
+        let len = if first < end || head == tail { end - first } else { capacity - first + end };
+        walk.count(LengthKind::Queue, len);
+        walk.hold(pointer, start, capacity.saturating_mul(slot.size), move |walk| {
+            let unwrapped = len.min(capacity - first);
+            walk.run_each(plan, start + first * slot.size + message, slot.size, unwrapped);
+            walk.run_each(plan, start + message, slot.size, len - unwrapped);
+        });
+        waiters.iter().for_each(|&(offset, plan)| walk.run(plan, at + offset));
+        Some(())
+    }))
+}
+
+/// The lists of blocked threads.
+fn waiters(planner: &mut Planner, channel: Ty) -> Vec<(u64, Plan)> {
+    let lists = ["senders", "receivers"].into_iter().filter_map(|name| channel.member(name));
+    let plan = |list: crate::graph::types::Member| {
+        let context = planner.step(Context::default(), format!(".{}", list.name), list.ty());
+        (list.offset, planner.plan(list.ty(), context))
+    };
+    lists.map(plan).collect()
+}

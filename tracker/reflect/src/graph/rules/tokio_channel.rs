@@ -1,0 +1,41 @@
+//! The queue of tokio's `mpsc` channels: a list of blocks, each with a bit for every ready slot.
+
+use heapsight_format::LengthKind;
+
+use crate::graph::links::Kind;
+use crate::graph::plan::{Context, Planner, Visit};
+use crate::graph::types::Ty;
+use crate::graph::walk::{Pointer, Walk};
+
+/// The receiving half, which reaches every block, the spent and the spare ones too.
+pub fn queue(planner: &mut Planner, ty: Ty, _: Context) -> Option<Visit> {
+    let (first, index) = (ty.word("free_head")?, ty.word("index")?);
+    let block = ty.member("free_head")?.pointee()?;
+    let [next, start_index, ready] =
+        [block.word("header.next")?, block.word("start_index")?, block.word("ready_slots")?];
+    let message = ty.parameter("T")?;
+    let (values, count) =
+        (block.member("values")?.offset, block.find("values.__0")?.ty().array()?.1.min(63));
+    let plan = planner.elements(message);
+    let pointer = Pointer { kind: Kind::Owning, field: None, name: planner.part_name(block) };
+    Some(Box::new(move |walk, at| {
+        let (mut start, index) = (walk.word(at + first)?, walk.word(at + index)?);
+        let mut depth = 0;
+        while walk.heap.at(start).is_some() {
+            let taken = index.saturating_sub(walk.word(start + start_index)?).min(count);
+            let waiting = walk.word(start + ready)? & ((1 << count) - (1 << taken));
+            let read = move |walk: &mut Walk| {
+                for slot in (taken..count).filter(|slot| waiting >> slot & 1 == 1) {
+                    walk.run(plan, start + values + slot * message.size);
+                }
+            };
+            if !walk.hold(pointer, start, block.size, read) {
+                break;
+            }
+            depth += u64::from(waiting.count_ones());
+            start = walk.word(start + next)?;
+        }
+        walk.count(LengthKind::Queue, depth);
+        Some(())
+    }))
+}

@@ -1,0 +1,187 @@
+//! tokio's tasks. A pointer to one has no type, but its `poll` function has the future's.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+
+use heapsight_format::{Frame, FrameId, Origin, TaskState};
+
+use super::enums::Variants;
+use super::{coroutine, rc};
+use crate::graph::links::Kind;
+use crate::graph::plan::{Context, Plan, Planner, Visit};
+use crate::graph::steps::StepId;
+use crate::graph::types::Ty;
+use crate::graph::walk::{Name, Pointer, Walk};
+
+/// Finds the layouts of tasks by their vtables.
+struct Headers {
+    vtable: u64,
+    poll: u64,
+    cells: RefCell<HashMap<u64, Option<&'static Cell>>>,
+}
+
+/// The block of one type of task.
+struct Cell {
+    size: u64,
+    name: Name,
+    function: FrameId,
+    stage: u64,
+    stages: Variants<(TaskState, u64, Plan)>,
+    /// A closure for `spawn_blocking` is no future, and the runtime's own threads are such tasks.
+    blocking: bool,
+    others: Vec<(u64, Plan)>,
+    next: u64,
+}
+
+pub fn handle(_: &mut Planner, ty: Ty, context: Context) -> Option<Visit> {
+    let (ptr, headers) = (ty.word("ptr")?, Headers::new(ty.member("ptr")?.pointee()?)?);
+    Some(Box::new(move |walk, at| {
+        let start = walk.word(at + ptr)?;
+        headers.hold(walk, start, context.field);
+        Some(())
+    }))
+}
+
+/// tokio's intrusive list. It owns tasks and `Arc`s. Its other nodes are waiters inside futures.
+pub fn list(planner: &mut Planner, ty: Ty, context: Context) -> Option<Visit> {
+    let (head, node) = (ty.word("head")?, ty.member("head")?.pointee()?);
+    let link = ty.parameter("L")?;
+    let field = planner.step(context, "[*]", link).field;
+    match link.base_name() {
+        "Task" => {
+            let headers = Headers::new(node)?;
+            Some(chain(head, move |walk, task| {
+                headers.hold(walk, task, field).map(|cell| cell.next)
+            }))
+        }
+        "Arc" | "ListEntry" => {
+            let pointers =
+                node.members.iter().find(|member| member.ty().base_name() == "Pointers")?;
+            let next = pointers.find("next")?.offset;
+            let offset = rc::HEADER.next_multiple_of(node.align);
+            let plan = planner.plan(node, Context::default());
+            let name = Name::Firm(planner.names.known(&format!("Arc<{}>", node.spelled())));
+            Some(chain(head, move |walk, value| {
+                let start = walk.heap.at(value.checked_sub(offset)?)?.start;
+                walk.hold(
+                    Pointer { kind: Kind::Shared, field, name },
+                    start,
+                    offset + node.size,
+                    move |walk| {
+                        rc::read_counts(walk, start);
+                        walk.run(plan, value);
+                    },
+                );
+                Some(next)
+            }))
+        }
+        _ => super::nothing(planner, ty, context),
+    }
+}
+
+/// `hold` claims a node, and gives the offset of its pointer to the next.
+fn chain(head: u64, hold: impl Fn(&mut Walk, u64) -> Option<u64> + 'static) -> Visit {
+    Box::new(move |walk, at| {
+        let mut node = walk.word(at + head)?;
+        // Stale memory may run in a circle, which passes a marked node again as the marks thin out.
+        let mut mark = 0;
+        for count in 1_u64.. {
+            let Some(next) = (node != mark).then(|| hold(walk, node)).flatten() else { break };
+            mark = if count.is_power_of_two() { node } else { mark };
+            node = walk.word(node + next)?;
+        }
+        Some(())
+    })
+}
+
+impl Headers {
+    fn new(header: Ty) -> Option<Self> {
+        let vtable = header.member("vtable")?;
+        Some(Self {
+            vtable: vtable.offset,
+            poll: vtable.pointee()?.word("poll")?,
+            cells: RefCell::default(),
+        })
+    }
+
+    fn hold(&self, walk: &mut Walk, start: u64, field: Option<StepId>) -> Option<&'static Cell> {
+        walk.heap.at(start)?;
+        let vtable = walk.word(start + self.vtable)?;
+        let find = || {
+            let poll = walk.word(vtable.checked_add(self.poll)?)?;
+            Some(&*Box::leak(Box::new(Cell::new(&mut walk.planner, poll)?)))
+        };
+        let Some(cell) = *self.cells.borrow_mut().entry(vtable).or_insert_with(find) else {
+            walk.guess(start, field);
+            return None;
+        };
+        let pointer = Pointer { kind: Kind::Shared, field, name: cell.name };
+        walk.hold(pointer, start, cell.size, move |walk| _ = cell.visit(walk, start));
+        Some(cell)
+    }
+}
+
+impl Cell {
+    fn new(planner: &mut Planner, poll: u64) -> Option<Self> {
+        let function = planner.catalogs.function_at(poll)?;
+        let name = format!("Cell{}", function.name()?.strip_prefix("poll")?);
+        let die = planner
+            .catalogs
+            .find_type(&[function.unit], "Cell", |die| die.name() == Some(&name))?;
+        let ty = planner.types.get(die);
+        let (future, stage) = (ty.parameter("T")?, ty.find("core.stage.value")?);
+        let stages = Variants::new(stage.ty(), |variant| {
+            let state =
+                if variant.name == "Running" { TaskState::Waiting } else { TaskState::Finished };
+            match variant.ty().members.first() {
+                Some(&inside) if state == TaskState::Waiting => {
+                    (state, inside.offset, planner.plan(inside.ty(), Context::default()))
+                }
+                Some(&output) => {
+                    let context = planner.step(Context::default(), ".output", output.ty());
+                    (state, output.offset, planner.plan(output.ty(), context))
+                }
+                None => (state, 0, Plan::default()),
+            }
+        })?;
+        let others = [ty.find("core.scheduler")?, ty.find("trailer.waker")?].map(|member| {
+            let context =
+                planner.step(Context::default(), format!(".{}", member.name), member.ty());
+            (member.offset, planner.plan(member.ty(), context))
+        });
+        Some(Self {
+            size: ty.size,
+            name: planner.part_name(ty),
+            function: planner.frame(spawned(planner, future)),
+            stage: stage.offset,
+            stages,
+            blocking: future.base_name() == "BlockingTask",
+            others: others.into(),
+            next: ty.word("trailer.owned.next")?,
+        })
+    }
+
+    fn visit(&self, walk: &mut Walk, start: u64) -> Option<()> {
+        self.others.iter().for_each(|&(offset, plan)| walk.run(plan, start + offset));
+        let &(state, offset, plan) = self.stages.active(walk, start + self.stage)??;
+        if state == TaskState::Finished || !self.blocking {
+            let task = walk.tasks.add(walk.block()?.id, self.function, state);
+            walk.at.task = (state != TaskState::Finished).then_some(task);
+        }
+        walk.run(plan, start + self.stage + offset);
+        Some(())
+    }
+}
+
+/// tokio boxes a large future.
+fn spawned(planner: &Planner, future: Ty) -> Frame {
+    let boxed =
+        future.wrapped().filter(|_| future.base_name() == "Pin").and_then(|inner| inner.pointee());
+    let future = boxed.unwrap_or(future);
+    let frame = coroutine::is_coroutine(future).then(|| coroutine::function_frame(planner, future));
+    frame.flatten().unwrap_or_else(|| Frame {
+        function: future.spelled(),
+        origin: Origin::Dependency,
+        ..Frame::default()
+    })
+}

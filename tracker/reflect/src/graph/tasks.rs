@@ -1,0 +1,59 @@
+//! Learns what each task runs and where it waits, as the walk passes through its nested futures.
+
+use heapsight_format::{BlockId, FrameId, Task, TaskState};
+
+#[derive(Default)]
+pub struct Tasks(Vec<Progress>);
+
+struct Progress {
+    task: Task,
+    /// Whether its function is the user's.
+    named: bool,
+    /// How deep the user's innermost `.await` so far lies.
+    depth: u32,
+}
+
+/// The task that the walk is in, and how many of its state machines lie around.
+#[derive(Clone, Copy)]
+pub struct InTask {
+    index: u32,
+    depth: u32,
+}
+
+/// One state of a state machine.
+#[derive(Clone, Copy)]
+pub struct Await {
+    pub function: FrameId,
+    /// None before it starts.
+    pub site: Option<FrameId>,
+    pub is_users: bool,
+}
+
+impl Tasks {
+    pub fn add(&mut self, block: BlockId, function: FrameId, state: TaskState) -> InTask {
+        let task = Task { block, function, state, await_site: None };
+        self.0.push(Progress { task, named: false, depth: 0 });
+        InTask { index: self.0.len() as u32 - 1, depth: 0 }
+    }
+
+    pub fn enter(&mut self, outer: InTask, state: Option<Await>) -> InTask {
+        let inner = InTask { depth: outer.depth + 1, ..outer };
+        let Some(Await { function, site, is_users }) = state else { return inner };
+        let Progress { task, named, depth } = &mut self.0[outer.index as usize];
+        if outer.depth == 0 && task.await_site.is_none() {
+            task.state = if site.is_some() { TaskState::Waiting } else { TaskState::Unstarted };
+            task.await_site = site;
+        }
+        if is_users && !*named {
+            (task.function, *named) = (function, true);
+        }
+        if is_users && site.is_some() && inner.depth > *depth {
+            (task.await_site, *depth) = (site, inner.depth);
+        }
+        inner
+    }
+
+    pub fn finish(self) -> Vec<Task> {
+        self.0.into_iter().map(|progress| progress.task).collect()
+    }
+}

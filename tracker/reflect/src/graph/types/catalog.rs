@@ -1,0 +1,191 @@
+//! Finds the entries of statics, thread-locals, vtables and types. It reads as few units as it can.
+
+use std::cell::OnceCell;
+use std::collections::HashMap;
+use std::ptr;
+
+use gimli::{Operation, UnitOffset, constants as dw};
+
+use crate::Program;
+use crate::dwarf::{Die, Entry, Unit, Value};
+use crate::program::Binary;
+
+pub struct Catalogs<'a> {
+    program: &'a Program,
+    units: HashMap<*const Unit, &'static Catalog>,
+}
+
+/// What one pass over a unit finds outside its functions.
+#[derive(Default)]
+struct Catalog {
+    /// By their addresses in the file.
+    statics: HashMap<u64, UnitOffset>,
+    thread_locals: Vec<UnitOffset>,
+    types: Vec<UnitOffset>,
+    types_by_base_name: OnceCell<HashMap<&'static str, Vec<Die>>>,
+    /// Link-time optimisation keeps each type in only one of the units that use it.
+    refers_elsewhere: bool,
+}
+
+impl<'a> Catalogs<'a> {
+    pub fn new(program: &'a Program) -> Self {
+        Self { program, units: HashMap::new() }
+    }
+
+    /// The unit that has the code or the data at an address of the process, if it describes types.
+    /// The standard library's own units do not.
+    pub fn unit_at(&self, address: u64) -> Option<&'static Unit> {
+        let binary = self.program.binary_at(address)?;
+        binary.debug_info()?.unit_at(address - binary.bias).filter(|unit| unit.has_types())
+    }
+
+    pub fn function_at(&self, address: u64) -> Option<Die> {
+        let unit = self.unit_at(address)?;
+        unit.subprogram_at(address - unit.bias())
+    }
+
+    /// A type argument of the generic function at an address of the process.
+    pub fn function_parameter(&self, address: u64, name: &str) -> Option<Die> {
+        let mut children = self.function_at(address)?.origins().flat_map(|(die, _)| die.children());
+        let is_it = |(die, entry): &(Die, Entry)| {
+            entry.tag() == dw::DW_TAG_template_type_parameter && die.name() == Some(name)
+        };
+        children.find(is_it)?.0.reference(dw::DW_AT_type)
+    }
+
+    pub fn binary_of(&self, unit: &Unit) -> Option<&'a Binary> {
+        self.program.binaries().find(|binary| binary.bias == unit.bias())
+    }
+
+    /// The type of the static or the vtable at an address of the process.
+    pub fn type_at(&mut self, address: u64) -> Option<Die> {
+        let unit = self.unit_at(address)?;
+        let variable = *self.of(unit).statics.get(&(address - unit.bias()))?;
+        unit.die(variable).reference(dw::DW_AT_type)
+    }
+
+    /// Goes by the symbol, because the linker gives offset 0 to the thread-locals that it discards.
+    pub fn type_of_thread_local(
+        &mut self,
+        binary: &Binary,
+        symbol: &str,
+        crate_name: &str,
+    ) -> Option<Die> {
+        let is_other_package = |unit: &'static Unit| {
+            let folder = unit.folder().to_string_lossy();
+            folder.contains("/registry/src/") && !folder.replace('-', "_").contains(crate_name)
+        };
+        let units = binary.debug_info()?.units();
+        let mut units = units.filter(|unit| unit.has_types() && !is_other_package(unit));
+        units.find_map(|unit| {
+            let mut variables = self.of(unit).thread_locals.iter().map(|&offset| unit.die(offset));
+            let is_it = |die: &Die| {
+                die.string(dw::DW_AT_linkage_name).is_some_and(|name| symbol.starts_with(name))
+            };
+            variables.find(is_it)?.reference(dw::DW_AT_type)
+        })
+    }
+
+    /// A type that one of `units` uses, by its name without module or arguments and by a test.
+    pub fn find_type(
+        &mut self,
+        units: &[&'static Unit],
+        base_name: &str,
+        test: impl Fn(Die) -> bool,
+    ) -> Option<Die> {
+        let search = |catalogs: &mut Self, unit| {
+            catalogs.of(unit).types_named(unit, base_name).iter().copied().find(|&die| test(die))
+        };
+        units.iter().find_map(|unit| search(self, unit)).or_else(|| {
+            let linked = units.iter().find(|unit| self.of(unit).refers_elsewhere)?;
+            self.binary_of(linked)?.debug_info()?.units().find_map(|unit| search(self, unit))
+        })
+    }
+
+    fn of(&mut self, unit: &'static Unit) -> &'static Catalog {
+        self.units.entry(ptr::from_ref(unit)).or_insert_with(|| {
+            let catalog = Box::leak(Box::<Catalog>::default());
+            // What was read before an error is still right.
+            _ = catalog.read(unit);
+            catalog
+        })
+    }
+}
+
+impl Catalog {
+    fn read(&mut self, unit: &'static Unit) -> gimli::Result<()> {
+        let raw = unit.raw();
+        let mut entries = raw.entries_raw(None)?;
+        let mut entry = Entry::null();
+        // The depth of the function or the type that is being skipped.
+        let mut skipping = isize::MAX;
+        while !entries.is_empty() {
+            let (offset, depth) = (entries.next_offset(), entries.next_depth());
+            let Some(abbreviation) = entries.read_abbreviation()? else { continue };
+            let attributes = abbreviation.attributes();
+            if !self.refers_elsewhere
+                && let Some(first) = attributes.first()
+            {
+                let forms = [first.form(), attributes[attributes.len() - 1].form()];
+                self.refers_elsewhere =
+                    forms[0] == dw::DW_FORM_ref_addr || forms[1] == dw::DW_FORM_ref_addr;
+            }
+            if depth <= skipping {
+                skipping = depth;
+                match abbreviation.tag() {
+                    dw::DW_TAG_compile_unit | dw::DW_TAG_namespace => skipping = isize::MAX,
+                    dw::DW_TAG_structure_type | dw::DW_TAG_pointer_type => self.types.push(offset),
+                    dw::DW_TAG_variable => {
+                        entries.read_attributes(attributes, &mut entry.attrs)?;
+                        self.add_variable(unit, offset, &entry);
+                        continue;
+                    }
+                    _ => {}
+                }
+            }
+            entries.skip_attributes(attributes)?;
+        }
+        Ok(())
+    }
+
+    fn add_variable(
+        &mut self,
+        unit: &'static Unit,
+        offset: UnitOffset,
+        entry: &Entry,
+    ) -> Option<()> {
+        let Value::Exprloc(location) = entry.attr_value(dw::DW_AT_location)? else { return None };
+        let mut operations = location.operations(unit.raw().encoding());
+        let address = match (operations.next().ok()??, operations.next().ok()?) {
+            (Operation::Address { address }, None) => address,
+            (Operation::AddressIndex { index }, None) => unit.raw().address(index).ok()?,
+            (_, Some(Operation::TLS)) => {
+                self.thread_locals.push(offset);
+                return None;
+            }
+            _ => return None,
+        };
+        self.statics.insert(address, offset);
+        Some(())
+    }
+
+    fn types_named(&self, unit: &'static Unit, base_name: &str) -> &[Die] {
+        let by_name = self.types_by_base_name.get_or_init(|| {
+            let mut by_name = HashMap::<_, Vec<Die>>::new();
+            for die in self.types.iter().map(|&offset| unit.die(offset)) {
+                by_name
+                    .entry(self::base_name(die.name().unwrap_or_default()))
+                    .or_default()
+                    .push(die);
+            }
+            by_name
+        });
+        by_name.get(base_name).map_or(&[], Vec::as_slice)
+    }
+}
+
+/// `Box` for `alloc::boxed::Box<u8>`.
+pub fn base_name(name: &str) -> &str {
+    let path = name.split_once('<').map_or(name, |(path, _)| path);
+    path.rsplit_once(':').map_or(path, |(_, last)| last)
+}

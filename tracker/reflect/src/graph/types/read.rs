@@ -1,0 +1,117 @@
+//! Reads one type's entry.
+
+use std::cell::OnceCell;
+
+use gimli::{DwAt, constants as dw};
+
+use super::{Member, Shape, Type, Types};
+use crate::dwarf::{Die, Entry, Value};
+
+/// What cannot be read is a plain type of no size.
+pub fn read(die: Die, types: &'static Types) -> Type {
+    let mut ty = Type {
+        die,
+        name: "",
+        size: 0,
+        align: 1,
+        shape: Shape::Plain,
+        members: Vec::new(),
+        parameters: Vec::new(),
+        full_name: OnceCell::new(),
+        has_pointers: OnceCell::new(),
+    };
+    fill(&mut ty, types);
+    ty
+}
+
+fn fill(ty: &mut Type, types: &'static Types) -> Option<()> {
+    let (die, entry) = (ty.die, ty.die.entry()?);
+    ty.name = name(die, &entry);
+    ty.size = size(die, &entry)?;
+    ty.align = number(&entry, dw::DW_AT_alignment).unwrap_or(ty.size.min(16)).max(1);
+    match entry.tag() {
+        dw::DW_TAG_pointer_type => {
+            let pointee = member(die, &entry, types)?;
+            if pointee.type_die.entry()?.tag() != dw::DW_TAG_subroutine_type {
+                ty.shape = Shape::Pointer(pointee);
+            }
+        }
+        dw::DW_TAG_array_type => {
+            ty.shape = Shape::Array { element: member(die, &entry, types)?, count: count(die)? };
+        }
+        tag @ (dw::DW_TAG_structure_type | dw::DW_TAG_union_type) => {
+            ty.shape = if tag == dw::DW_TAG_union_type { Shape::Union } else { Shape::Struct };
+            for (child, entry) in die.children() {
+                match entry.tag() {
+                    dw::DW_TAG_member => ty.members.extend(member(child, &entry, types)),
+                    dw::DW_TAG_template_type_parameter => {
+                        ty.parameters.extend(member(child, &entry, types))
+                    }
+                    dw::DW_TAG_variant_part => fill_variants(ty, child, types),
+                    // Methods and the variants' own types come last.
+                    _ => break,
+                }
+            }
+        }
+        _ => {}
+    }
+    Some(())
+}
+
+fn fill_variants(ty: &mut Type, part: Die, types: &'static Types) {
+    let mut tag = None;
+    for (child, entry) in part.children() {
+        if entry.tag() == dw::DW_TAG_member {
+            tag = member(child, &entry, types);
+        } else if let Some((die, inner)) = child.children().next() {
+            let tag = number(&entry, dw::DW_AT_discr_value);
+            ty.members.extend(member(die, &inner, types).map(|variant| Member { tag, ..variant }));
+        }
+    }
+    ty.shape = Shape::Enum { tag };
+}
+
+fn member(die: Die, entry: &Entry, types: &'static Types) -> Option<Member> {
+    let offset = number(entry, dw::DW_AT_data_member_location).unwrap_or(0);
+    Some(Member {
+        name: name(die, entry),
+        offset,
+        tag: None,
+        die,
+        type_die: type_of(die, entry)?,
+        types,
+    })
+}
+
+fn size(die: Die, entry: &Entry) -> Option<u64> {
+    match entry.tag() {
+        dw::DW_TAG_pointer_type => Some(8),
+        dw::DW_TAG_array_type => {
+            let element = type_of(die, entry)?;
+            size(element, &element.entry()?)?.checked_mul(count(die)?)
+        }
+        _ => number(entry, dw::DW_AT_byte_size),
+    }
+}
+
+fn count(array: Die) -> Option<u64> {
+    number(&array.children().next()?.1, dw::DW_AT_count)
+}
+
+fn type_of(die: Die, entry: &Entry) -> Option<Die> {
+    die.unit.reference(entry.attr_value(dw::DW_AT_type)?)
+}
+
+fn name(die: Die, entry: &Entry) -> &'static str {
+    entry.attr_value(dw::DW_AT_name).and_then(|name| die.unit.string(name)).unwrap_or_default()
+}
+
+/// The low 64 bits.
+fn number(entry: &Entry, name: DwAt) -> Option<u64> {
+    match entry.attr_value_raw(name)? {
+        Value::Sdata(signed) => Some(signed as u64),
+        Value::Data16(wide) => Some(wide as u64),
+        Value::Block(bytes) => Some(u64::from_le_bytes(*bytes.slice().first_chunk()?)),
+        value => value.udata_value(),
+    }
+}
