@@ -1,1 +1,66 @@
 //! A heap profiler for Rust that knows types and owners.
+//!
+//! ```
+//! heapsight::install!();
+//!
+//! fn main() {
+//!     let before = heapsight::stats();
+//!     let rows = std::hint::black_box(vec![0u64; 1000]);
+//!     assert_eq!(heapsight::stats().live_bytes - before.live_bytes, 8000);
+//! }
+//! ```
+//!
+//! With that line every allocation is recorded with its site and type. Snapshots and text reports
+//! go to `heapsight-out/` while the program runs and when it ends, and the `heapsight` command
+//! says what is in them.
+
+// Each module uses only those below it.
+#[allow(unsafe_code)]
+mod allocator;
+mod api;
+
+mod schedule;
+
+mod frozen;
+
+mod record;
+
+mod unwind;
+
+mod cache;
+mod mode;
+mod settings;
+
+#[allow(unsafe_code)]
+mod sys;
+
+pub use allocator::Tracker;
+pub use api::{Error, Stats, census, snapshot, stats};
+pub use heapsight_format::Census;
+
+#[doc(hidden)]
+pub use record::last_stack as __last_stack;
+
+/// Makes heapsight the global allocator, around the system's or the one given.
+///
+/// ```
+/// heapsight::install!(std::alloc::System);
+/// # fn main() {}
+/// ```
+///
+/// The allocator is named by a path, as in `install!(mimalloc::MiMalloc)`. One whose value is not
+/// its name takes both: `install!(Arena = Arena::new())`.
+#[macro_export]
+macro_rules! install {
+    () => {
+        $crate::install!(::std::alloc::System);
+    };
+    ($allocator:path $(,)?) => {
+        $crate::install!($allocator = $allocator);
+    };
+    ($type:ty = $allocator:expr $(,)?) => {
+        #[global_allocator]
+        static HEAPSIGHT_TRACKER: $crate::Tracker<$type> =
+            $crate::Tracker::new($allocator).in_test(::std::cfg!(test));
+    };
+}

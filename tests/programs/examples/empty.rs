@@ -1,3 +1,5 @@
 //! Allocates nothing of its own.
 
+heapsight::install!();
+
 fn main() {}

@@ -1,0 +1,201 @@
+//! The global allocator: it forwards each call as it is, and has it recorded.
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::any::Any;
+
+use crate::mode::{self, Mode};
+use crate::record::{self, Lease, block_table};
+use crate::schedule::{self, Installation};
+use crate::sys::registers::Position;
+use crate::sys::{arena, frozen_heap};
+
+/// An allocator that records what `A` allocates. [`install!`](crate::install) is short for:
+///
+/// ```
+/// #[global_allocator]
+/// static TRACKER: heapsight::Tracker = heapsight::Tracker::new(std::alloc::System);
+/// # fn main() {}
+/// ```
+///
+/// A process has one, and it is the global allocator.
+pub struct Tracker<A = System> {
+    inner: A,
+    in_test: bool,
+}
+
+impl<A> Tracker<A> {
+    pub const fn new(inner: A) -> Self {
+        Self { inner, in_test: false }
+    }
+
+    #[doc(hidden)]
+    pub const fn in_test(mut self, in_test: bool) -> Self {
+        self.in_test = in_test;
+        self
+    }
+}
+
+trait Inner: GlobalAlloc + Any {}
+
+impl<A: GlobalAlloc + Any> Inner for A {}
+
+// These are compiled in the user's crate, with its settings, so they only pass the call on.
+// SAFETY: the program's blocks come from `A` and go back to it, with the layouts that the caller gave.
+// Those of the other modes never reach the program, and are only freed in the mode that made them.
+unsafe impl<A: GlobalAlloc + 'static> GlobalAlloc for Tracker<A> {
+    #[inline(always)]
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the contract is the caller's own.
+        unsafe { alloc(layout, false, &self.inner, self.in_test) }
+    }
+
+    #[inline(always)]
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the contract is the caller's own.
+        unsafe { alloc(layout, true, &self.inner, self.in_test) }
+    }
+
+    #[inline(always)]
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        // SAFETY: the contract is the caller's own.
+        unsafe { dealloc(block, layout, &self.inner) }
+    }
+
+    #[inline(always)]
+    unsafe fn realloc(&self, block: *mut u8, layout: Layout, new_size: usize) -> *mut u8 {
+        // SAFETY: the contract is the caller's own.
+        unsafe { realloc(block, layout, new_size, &self.inner) }
+    }
+}
+
+/// # Safety
+/// As for `GlobalAlloc::alloc`.
+#[inline(never)]
+unsafe fn alloc(layout: Layout, zeroed: bool, inner: &dyn Inner, in_test: bool) -> *mut u8 {
+    // SAFETY: the contract is the caller's own.
+    let forward =
+        || unsafe { if zeroed { inner.alloc_zeroed(layout) } else { inner.alloc(layout) } };
+    match mode::get() {
+        Mode::Program => {}
+        Mode::Off | Mode::Untracked => return forward(),
+        Mode::Frozen => return frozen_heap::alloc(layout, zeroed),
+        // The arena's memory is always fresh, and so zeroed.
+        Mode::Private => {
+            return arena::allocate(layout).map_or_else(forward, |block| block.as_ptr());
+        }
+    }
+    let Some(mut recorder) = Lease::own().or_else(|| first_lease(inner, in_test)) else {
+        return forward();
+    };
+    if recorder.clock_moved() {
+        tick();
+    }
+    let block = forward();
+    if !block.is_null()
+        && let Some(site) = recorder.site(Position::here(), layout.align())
+    {
+        recorder.allocated(block.addr() as u64, layout.size() as u64, site);
+    }
+    block
+}
+
+/// # Safety
+/// As for `GlobalAlloc::dealloc`.
+#[inline(never)]
+unsafe fn dealloc(block: *mut u8, layout: Layout, inner: &dyn Inner) {
+    match mode::get() {
+        Mode::Program | Mode::Untracked => {
+            if let Some(entry) = block_table::find(block.addr() as u64, layout.size() as u64)
+                && let Some(mut recorder) = Lease::own().or_else(Lease::another)
+            {
+                if recorder.before_fall(entry.block.size) {
+                    schedule::peak_is_ending();
+                }
+                recorder.freed(entry.block);
+                entry.remove();
+            }
+        }
+        Mode::Off => {}
+        Mode::Private => return,
+        // SAFETY: the frozen copy frees nothing of the program's.
+        Mode::Frozen => return unsafe { frozen_heap::dealloc(block, layout) },
+    }
+    // SAFETY: the contract is the caller's own.
+    unsafe { inner.dealloc(block, layout) }
+}
+
+/// Counts as a free, and then a new block whose site is the stack of this call.
+///
+/// # Safety
+/// As for `GlobalAlloc::realloc`.
+#[inline(never)]
+unsafe fn realloc(block: *mut u8, layout: Layout, new_size: usize, inner: &dyn Inner) -> *mut u8 {
+    // SAFETY: the contract is the caller's own.
+    let forward = || unsafe { inner.realloc(block, layout, new_size) };
+    match mode::get() {
+        Mode::Program | Mode::Untracked => {}
+        Mode::Off => return forward(),
+        // SAFETY: the contract is the caller's own.
+        Mode::Private | Mode::Frozen => {
+            return unsafe { realloc_own(block, layout, new_size, inner) };
+        }
+    }
+    // What began untracked stays so.
+    let Some(entry) = block_table::find(block.addr() as u64, layout.size() as u64) else {
+        return forward();
+    };
+    let Some(mut recorder) = Lease::own().or_else(Lease::another) else { return forward() };
+    if recorder.clock_moved() {
+        tick();
+    }
+    if new_size < layout.size() && recorder.before_fall((layout.size() - new_size) as u64) {
+        schedule::peak_is_ending();
+    }
+    let Some(site) = recorder.site(Position::here(), layout.align()) else { return forward() };
+    let old = recorder.start_move(entry);
+    let moved = forward();
+    if moved.is_null() {
+        recorder.cancel_move(old);
+    } else {
+        recorder.finish_move(old, moved.addr() as u64, new_size as u64, site);
+    }
+    moved
+}
+
+/// # Safety
+/// As for `GlobalAlloc::realloc`, of a block that was made in the current mode.
+#[cold]
+unsafe fn realloc_own(
+    block: *mut u8,
+    layout: Layout,
+    new_size: usize,
+    inner: &dyn Inner,
+) -> *mut u8 {
+    // SAFETY: the caller promises that the new layout is valid, and that the old one is the block's.
+    unsafe {
+        let new = Layout::from_size_align_unchecked(new_size, layout.align());
+        if mode::get() == Mode::Frozen {
+            return frozen_heap::realloc(block, layout, new);
+        }
+        let moved = alloc(new, false, inner, false);
+        if !moved.is_null() {
+            moved.copy_from_nonoverlapping(block, layout.size().min(new_size));
+        }
+        moved
+    }
+}
+
+#[cold]
+fn first_lease(inner: &dyn Inner, in_test: bool) -> Option<Lease> {
+    let wraps_system = (inner as &dyn Any).is::<System>();
+    if schedule::start(Installation { wraps_system, in_test }) && !record::has_failed() {
+        return Lease::another();
+    }
+    mode::set(Mode::Off);
+    None
+}
+
+#[cold]
+fn tick() {
+    if record::has_failed() { mode::set(Mode::Off) } else { schedule::tick() }
+}

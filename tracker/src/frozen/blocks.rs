@@ -1,0 +1,136 @@
+//! The live blocks and all figures that follow from them. The cut can fall between any two counters, so
+//! live figures come from the block table alone, and always agree with the graph.
+
+use heapsight_format::{Blocks, Counts, Profile, Snapshot, Tally};
+use heapsight_reflect::{Memory, TypeTable};
+
+use crate::record::block_table::{self, Block};
+use crate::record::threads;
+use crate::sys::arena;
+
+pub fn collect(memory: &dyn Memory, snapshot: &mut Snapshot) {
+    let arena_bytes = arena::used_bytes();
+    let mut in_order = Columns::default();
+    let mut others: Vec<_> = threads::seats().filter_map(|seat| seat.moving()).collect();
+    let mut last = 0;
+    let table_bytes = block_table::visit(
+        |range| memory.written(range),
+        |block| {
+            if block.address > last {
+                last = block.address;
+                in_order.push(block);
+            } else {
+                others.push(block);
+            }
+        },
+    );
+    snapshot.blocks = if others.is_empty() { in_order.0 } else { merge(&in_order, others) };
+    snapshot.header.totals.tracker_bytes = arena_bytes + table_bytes;
+}
+
+fn merge(in_order: &Columns, mut others: Vec<Block>) -> Blocks {
+    others.sort_by_key(|block| block.address);
+    let mut others = others.into_iter().peekable();
+    let mut merged = Columns::default();
+    for block in (0..in_order.0.len()).map(|index| in_order.get(index)) {
+        while let Some(other) = others.next_if(|other| other.address < block.address) {
+            merged.push(other);
+        }
+        merged.push(block);
+    }
+    others.for_each(|other| merged.push(other));
+    merged.0
+}
+
+#[derive(Default)]
+struct Columns(Blocks);
+
+impl Columns {
+    fn get(&self, index: usize) -> Block {
+        let Blocks { addresses, sizes, sites, born, .. } = &self.0;
+        Block {
+            address: addresses[index],
+            size: sizes[index],
+            site: sites[index],
+            born: born[index],
+        }
+    }
+
+    /// Of two blocks that overlap, the older is gone: C code freed it, or `realloc` was moving it.
+    fn push(&mut self, block: Block) {
+        let Blocks { addresses, sizes, sites, born, .. } = &mut self.0;
+        if let Some(last) = addresses.len().checked_sub(1)
+            && block.address < addresses[last] + sizes[last]
+        {
+            if born[last] < block.born {
+                (addresses[last], sizes[last], sites[last], born[last]) =
+                    (block.address, block.size, block.site, block.born);
+            }
+            return;
+        }
+        addresses.push(block.address);
+        sizes.push(block.size);
+        sites.push(block.site);
+        born.push(block.born);
+    }
+}
+
+/// Gives each block its site's type, or else the class of its own size.
+pub fn type_by_site(snapshot: &mut Snapshot) {
+    let Snapshot { profile: Profile { types, sites, .. }, blocks, .. } = snapshot;
+    let known: Vec<_> = sites
+        .iter()
+        .map(|site| types.get(site.type_id.index()).is_some_and(|kind| kind.known))
+        .collect();
+    let mut types = TypeTable::new(types);
+    for (site, _) in sites.iter_mut().zip(&known).filter(|(_, known)| !**known) {
+        site.type_id = types.size_class(site.counts.total_bytes / site.counts.total_blocks.max(1));
+    }
+    let typed = blocks.sites.iter().zip(&blocks.sizes).map(|(site, &size)| {
+        if known[site.index()] { sites[site.index()].type_id } else { types.size_class(size) }
+    });
+    blocks.types = typed.collect();
+}
+
+/// Sums the blocks by site and type, and the sites into the header.
+pub fn tally(snapshot: &mut Snapshot) {
+    let Snapshot { header, profile, blocks, .. } = snapshot;
+    let mut by_site = vec![Vec::<Tally>::new(); profile.sites.len()];
+    for ((&site, &type_id), &size) in blocks.sites.iter().zip(&blocks.types).zip(&blocks.sizes) {
+        let tallies = &mut by_site[site.index()];
+        match tallies.iter_mut().find(|tally| tally.type_id == type_id) {
+            Some(tally) => {
+                (tally.live_blocks, tally.live_bytes) =
+                    (tally.live_blocks + 1, tally.live_bytes + size)
+            }
+            None => tallies.push(Tally { site, type_id, live_blocks: 1, live_bytes: size }),
+        }
+    }
+    profile.tallies = by_site.concat();
+    for tally in &profile.tallies {
+        let counts = &mut profile.sites[tally.site.index()].counts;
+        counts.live_blocks += tally.live_blocks;
+        counts.live_bytes += tally.live_bytes;
+        header.totals.typed_bytes +=
+            if profile.types[tally.type_id.index()].known { tally.live_bytes } else { 0 };
+    }
+    settle_peak(profile);
+    header.totals.counts = profile.sites.iter().map(|site| site.counts).sum();
+}
+
+/// The peak is only noted at a free, so a heap that is still growing is at its peak now.
+fn settle_peak(profile: &mut Profile) {
+    for counts in profile.sites.iter_mut().map(|site| &mut site.counts) {
+        // Threads learn of a peak at slightly different times, so one may count a free whose block
+        // another has not counted.
+        if (counts.peak_bytes as i64) <= 0 || (counts.peak_blocks as i64) <= 0 {
+            (counts.peak_blocks, counts.peak_bytes) = (0, 0);
+        }
+    }
+    let all: Counts = profile.sites.iter().map(|site| site.counts).sum();
+    if all.live_bytes > all.peak_bytes {
+        for counts in profile.sites.iter_mut().map(|site| &mut site.counts) {
+            (counts.peak_blocks, counts.peak_bytes) = (counts.live_blocks, counts.live_bytes);
+        }
+    }
+}

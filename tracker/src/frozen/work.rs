@@ -1,0 +1,242 @@
+//! What the frozen copy does, from its start to its reply.
+
+use std::cell::Cell;
+use std::os::unix::ffi::OsStringExt;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use heapsight_format::{Blocks, Header, Profile, Snapshot, Trigger, file};
+use heapsight_reflect::{Image, Program, Registers, ThreadImage, name_sites, trace};
+
+use super::mailbox::{Mailbox, State};
+use super::modules::Modules;
+use super::publish::Folder;
+use super::{Brief, Order, blocks};
+use crate::mode::{self, Mode};
+use crate::record::{threads, time};
+use crate::sys::child::{Frozen, Mishap};
+use crate::sys::frozen_memory::{self, FrozenMemory};
+use crate::sys::registers::{CALLEE_SAVED, FRAME_POINTER, Position, SYSTEM_CALL_ARGUMENTS};
+use crate::sys::{frozen_heap, process};
+
+/// How long a peak is given to be replaced by a higher one, before work on it starts.
+const HOLD: Duration = Duration::from_millis(25);
+
+/// How much a snapshot holds. After a mishap the work starts again with less, so that there is a report.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Detail {
+    Nothing,
+    Counts,
+    Names,
+    Graph,
+}
+
+pub struct Work<'a> {
+    brief: &'a Brief<'a>,
+    mailbox: &'a Mailbox,
+    /// The thread that cloned the process, and where it stood.
+    tid: u32,
+    registers: (Position, [u64; 5]),
+    detail: Cell<Detail>,
+}
+
+impl<'a> Work<'a> {
+    pub fn new(
+        brief: &'a Brief,
+        mailbox: &'a Mailbox,
+        tid: u32,
+        registers: (Position, [u64; 5]),
+    ) -> Self {
+        Self { brief, mailbox, tid, registers, detail: Cell::new(Detail::Graph) }
+    }
+
+    pub fn attempt(&self, frozen: Frozen, mishap: Option<Mishap>) {
+        mode::set(Mode::Frozen);
+        frozen_heap::start_afresh();
+        frozen.allow(patience());
+        let gap = mishap.map(|mishap| self.aim_lower(mishap));
+        if self.detail.get() == Detail::Nothing {
+            return self.mailbox.send(Err("heapsight failed to read its own records"));
+        }
+        self.wait_while(State::Cloning, Duration::from_secs(5));
+        self.wait_while(State::OnHold, HOLD);
+        if self.brief.order == Order::Interval {
+            frozen.give_way();
+        }
+        let reply = self.reply(frozen, gap);
+        if !self.mailbox.is(State::Cancelled) {
+            self.mailbox.send(reply.as_deref().map_err(String::as_str));
+        }
+    }
+
+    fn aim_lower(&self, mishap: Mishap) -> String {
+        let (detail, lost) = match self.detail.get() {
+            Detail::Graph => (Detail::Names, "graph"),
+            Detail::Names => (Detail::Counts, "graph, names or types"),
+            Detail::Counts | Detail::Nothing => (Detail::Nothing, ""),
+        };
+        self.detail.set(detail);
+        let cause = match mishap {
+            Mishap::Fault => "failed",
+            Mishap::OutOfTime => "ran out of time",
+        };
+        format!("There is no {lost}: heapsight {cause} while reading the program.")
+    }
+
+    fn wait_while(&self, state: State, at_most: Duration) {
+        let start = Instant::now();
+        while self.mailbox.is(state) && start.elapsed() < at_most {
+            std::thread::sleep(Duration::from_micros(200));
+        }
+        self.mailbox.advance(&[state], State::Working);
+    }
+
+    fn reply(&self, frozen: Frozen, gap: Option<String>) -> Result<Vec<u8>, String> {
+        let memory = FrozenMemory::open(frozen)
+            .map_err(|error| format!("cannot read /proc/self/maps: {error}"))?;
+        let folder = Folder::of(self.brief);
+        if self.brief.order != Order::Census {
+            folder.create()?;
+        }
+        let mut snapshot = self.snapshot(&memory, folder.previous().map(|(_, profile)| profile));
+        snapshot.header.gaps.extend(gap);
+        if self.brief.order == Order::Census {
+            let mut bytes = Vec::new();
+            let census = Snapshot { blocks: Blocks::default(), graph: None, ..snapshot };
+            return file::write(&census, &mut bytes)
+                .map(|()| bytes)
+                .map_err(|error| error.to_string());
+        }
+
+        if let Some(predecessor) = self.brief.predecessor {
+            frozen.allow(2 * patience());
+            predecessor.wait_as_sibling(frozen, patience());
+        }
+        if !self.mailbox.advance(&[State::Working, State::Publishing], State::Publishing) {
+            return Err("cancelled".into());
+        }
+        let path = folder.publish(&snapshot)?;
+        Ok(match self.brief.order {
+            Order::Exit => folder.farewell(&snapshot).into(),
+            _ => path.into_os_string().into_vec(),
+        })
+    }
+
+    fn snapshot(&self, memory: &FrozenMemory, earlier: Option<Profile>) -> Snapshot {
+        let mut snapshot = Snapshot { header: self.header(), ..Snapshot::default() };
+        Modules::of(memory).describe_sites(&mut snapshot.profile);
+        snapshot.profile.timeline = [self.brief.timeline, &[self.brief.now]].concat();
+        blocks::collect(memory, &mut snapshot);
+
+        let named = self.detail.get() >= Detail::Names;
+        let program = named.then(|| {
+            Program::open(
+                &snapshot.profile.modules,
+                Path::new("/proc/self/exe"),
+                frozen_memory::load,
+            )
+        });
+        if let Some(program) = &program {
+            snapshot.header.level = program.level();
+            let earlier = earlier.filter(|earlier| is_continued_by(earlier, &snapshot.profile));
+            name_sites(program, &mut snapshot.profile, earlier.as_ref());
+        }
+        blocks::type_by_site(&mut snapshot);
+        if let Some(program) = &program
+            && self.detail.get() == Detail::Graph
+        {
+            let image = Image {
+                memory,
+                threads: self.threads(),
+                dropping: self.brief.order == Order::Peak,
+            };
+            trace(program, &image, &mut snapshot);
+        }
+        // The process ends soon, and taking the parsed debug info apart would only delay that.
+        std::mem::forget(program);
+        blocks::tally(&mut snapshot);
+        snapshot
+    }
+
+    fn header(&self) -> Header {
+        let (trigger, label) = match self.brief.order {
+            Order::Interval => (Trigger::Interval, None),
+            Order::Peak => (Trigger::Peak, None),
+            Order::Labelled(label) => (Trigger::Request, Some(label.into())),
+            Order::Census => (Trigger::Request, None),
+            Order::Exit => (Trigger::Exit, None),
+        };
+        let mut header = Header {
+            run: self.brief.run.clone(),
+            number: self.brief.number,
+            trigger,
+            label,
+            taken: time::now(),
+            ..Header::default()
+        };
+        header.totals.resident_bytes = self.brief.now.resident_bytes;
+        header
+    }
+
+    /// The thread that cloned the process comes first, unless it is the timer.
+    fn threads(&self) -> Vec<ThreadImage> {
+        let occupants = threads::seats()
+            .enumerate()
+            .filter_map(|(index, seat)| Some((index, seat.occupant()?)));
+        let mut images: Vec<_> = occupants
+            .map(|(seat, occupant)| ThreadImage {
+                tid: occupant.tid,
+                name: self.thread_name(occupant.tid),
+                stack: occupant.stack,
+                thread_pointer: occupant.thread_pointer,
+                registers: self.registers_of(seat, occupant.tid),
+            })
+            .collect();
+        images.sort_by_key(|image| image.tid != self.tid);
+        images
+    }
+
+    fn thread_name(&self, tid: u32) -> String {
+        let pid = self.brief.run.pid;
+        if tid == pid {
+            return "main".into();
+        }
+        let path = format!("/proc/{pid}/task/{tid}/comm");
+        process::read_line(&path, &mut [0; 64]).map_or_else(|| tid.to_string(), String::from)
+    }
+
+    fn registers_of(&self, seat: usize, tid: u32) -> Option<Registers> {
+        if tid == self.tid {
+            let (Position { pc, sp, bp }, saved) = self.registers;
+            return Some(Registers {
+                pc,
+                sp,
+                others: CALLEE_SAVED.into_iter().zip(saved).chain([(FRAME_POINTER, bp)]).collect(),
+            });
+        }
+        let [arguments @ .., sp, pc] =
+            self.mailbox.sighting(seat).filter(|seen| seen.tid == tid)?.registers;
+        Some(Registers {
+            pc,
+            sp,
+            others: SYSTEM_CALL_ARGUMENTS.into_iter().zip(arguments).collect(),
+        })
+    }
+}
+
+/// Far more than an unoptimised build needs on a busy machine: it is only there to end a hang.
+fn patience() -> Duration {
+    Duration::from_secs(60 + threads::totals().live_blocks / 20_000)
+}
+
+/// False once a library has been loaded or unloaded, or if the earlier snapshot had to do without names.
+fn is_continued_by(earlier: &Profile, later: &Profile) -> bool {
+    let same = earlier
+        .locations
+        .iter()
+        .zip(&later.locations)
+        .all(|(a, b)| (a.module, a.address) == (b.module, b.address));
+    same && earlier.modules == later.modules
+        && earlier.sites.len() <= later.sites.len()
+        && !earlier.frames.is_empty()
+}

@@ -1,0 +1,104 @@
+//! The size of the whole heap, and its peak.
+//!
+//! Threads add to the shared total a batch at a time, and each sees it with its own remainder added. So
+//! the peak is exact with one thread, and otherwise within a batch for each. It is only noted at a free,
+//! since it cannot end before one.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicI64, AtomicU64};
+
+const BATCH: i64 = 64 << 10;
+
+/// Every free reads these, and few write them.
+#[repr(align(64))]
+struct Shared {
+    live: AtomicI64,
+    peak: AtomicI64,
+    /// Counts the peaks so far.
+    epoch: AtomicU64,
+    /// A peak above this is wanted as a snapshot. When there is one, `fall_below` says when to take it.
+    wanted_above: AtomicI64,
+    fall_below: AtomicI64,
+    threads: AtomicI64,
+}
+
+static SHARED: Shared = Shared {
+    live: AtomicI64::new(0),
+    peak: AtomicI64::new(0),
+    epoch: AtomicU64::new(0),
+    wanted_above: AtomicI64::new(i64::MAX),
+    fall_below: AtomicI64::new(i64::MIN),
+    threads: AtomicI64::new(0),
+};
+
+#[inline(always)]
+pub fn epoch() -> u64 {
+    SHARED.epoch.load(Relaxed)
+}
+
+pub fn peak_bytes() -> u64 {
+    SHARED.peak.load(Relaxed) as u64
+}
+
+/// Forgets any fall that is being waited for.
+pub fn want_peak_above(bytes: u64) {
+    SHARED.wanted_above.store(bytes.try_into().unwrap_or(i64::MAX), Relaxed);
+    SHARED.fall_below.store(i64::MIN, Relaxed);
+}
+
+/// One thread's view of the heap's size.
+#[derive(Default)]
+pub struct Gauge {
+    unshared: i64,
+}
+
+impl Gauge {
+    pub fn join(&self) {
+        SHARED.threads.fetch_add(1, Relaxed);
+    }
+
+    pub fn leave(&mut self) {
+        self.share();
+        SHARED.threads.fetch_sub(1, Relaxed);
+    }
+
+    #[inline(always)]
+    pub fn add(&mut self, bytes: i64) {
+        self.unshared += bytes;
+        if self.unshared.unsigned_abs() > BATCH as u64 {
+            self.share();
+        }
+    }
+
+    /// Notes the peak, if this is one. Returns whether the fall by `bytes` calls for a snapshot first.
+    #[inline(always)]
+    pub fn before_fall(&self, bytes: i64) -> bool {
+        let live = SHARED.live.load(Relaxed) + self.unshared;
+        if live > SHARED.peak.load(Relaxed) {
+            raise_peak(live);
+        }
+        live - bytes < SHARED.fall_below.load(Relaxed)
+    }
+
+    fn share(&mut self) {
+        SHARED.live.fetch_add(std::mem::take(&mut self.unshared), Relaxed);
+    }
+}
+
+#[inline(never)]
+fn raise_peak(live: i64) {
+    if SHARED.threads.load(Relaxed) == 1 {
+        SHARED.peak.store(live, Relaxed);
+        SHARED.epoch.store(epoch() + 1, Relaxed);
+    } else {
+        // Noting every step would have a growing heap's threads fight over one cache line.
+        if live - SHARED.peak.load(Relaxed) < (live / 256).min(BATCH / 2) {
+            return;
+        }
+        SHARED.peak.fetch_max(live, Relaxed);
+        SHARED.epoch.fetch_add(1, Relaxed);
+    }
+    if live > SHARED.wanted_above.load(Relaxed) {
+        SHARED.fall_below.store(live - live / 100, Relaxed);
+    }
+}

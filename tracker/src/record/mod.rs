@@ -1,0 +1,35 @@
+//! What is known of the program's allocations: who made each block, and how much each site has made.
+//!
+//! All of this runs inside the allocator. It takes no lock that it could wait for, and when it runs
+//! out of memory it gives up tracking and lets the program go on.
+
+pub mod block_table;
+pub mod heap;
+pub mod ledger;
+mod recorder;
+pub mod sites;
+pub mod threads;
+pub mod time;
+
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+pub use recorder::{Lease, last_stack};
+
+use crate::sys::stderr;
+
+static FAILED: AtomicBool = AtomicBool::new(false);
+
+/// Once this is true the records are incomplete, and nothing may be reported from them.
+pub fn has_failed() -> bool {
+    FAILED.load(Relaxed)
+}
+
+#[cold]
+fn fail() {
+    if !FAILED.swap(true, Relaxed) {
+        stderr::say(format_args!(
+            "no memory or address space is left for tracking; the program goes on untracked"
+        ));
+    }
+}

@@ -1,0 +1,146 @@
+//! Gives each distinct stack a number.
+
+use std::hash::{BuildHasherDefault, DefaultHasher};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use dashmap::DashMap;
+use heapsight_format::SiteId;
+use once_cell::race::{OnceBox, OnceRef};
+
+use crate::cache::Cache;
+use crate::mode;
+use crate::sys::arena;
+use crate::unwind::{Unwinder, mix};
+
+pub const SITE_BITS: u32 = 18;
+pub const MAX_SITES: usize = 1 << SITE_BITS;
+const MAX_FRAMES: usize = 160;
+
+/// How many frames a new site keeps while there are fewer than so many sites. The innermost frames are
+/// the last to go, since they give the type. The last step needs only a site for each alignment.
+const FRAMES_BY_CROWDING: [(usize, usize); 4] =
+    [(MAX_FRAMES, MAX_SITES / 2), (24, MAX_SITES / 4 * 3), (8, MAX_SITES - 4096), (0, MAX_SITES)];
+
+pub struct Site {
+    /// Return addresses, innermost first.
+    pub stack: &'static [u64],
+    pub cut: bool,
+    pub align: u64,
+}
+
+/// Append-only and without holes, so that the frozen copy can read it wherever the cut falls.
+static SITES: [OnceRef<'static, Site>; MAX_SITES] = [const { OnceRef::new() }; MAX_SITES];
+static COUNT: AtomicUsize = AtomicUsize::new(0);
+
+static BY_STACK: Cache<SITE_BITS> = Cache::new();
+/// Recursion can make every stack a new one, and floods `BY_STACK`. This keeps even that off the locks.
+static BY_FOLDED_STACK: Cache<SITE_BITS> = Cache::new();
+static TABLE: OnceBox<DashMap<u64, SiteId, BuildHasherDefault<DefaultHasher>>> = OnceBox::new();
+
+/// In the order of their ids.
+pub fn all() -> impl Iterator<Item = &'static Site> {
+    SITES.iter().map_while(OnceRef::get)
+}
+
+/// The site of the stack that `unwinder` has just found, and hashed to `hash`.
+#[inline(always)]
+pub fn of(unwinder: &Unwinder, hash: u64, align: u64) -> Option<SiteId> {
+    let key = hash ^ align.wrapping_mul(0xd6e8_feb8_6659_fd93);
+    match BY_STACK.get(key) {
+        Some(site) => Some(SiteId(site)),
+        None => of_new_stack(unwinder, key, align),
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn of_new_stack(unwinder: &Unwinder, key: u64, align: u64) -> Option<SiteId> {
+    let mut buffer = [0; MAX_FRAMES];
+    let (stack, overflowed) = fold(unwinder.stack(), &mut buffer);
+    let cut = overflowed || unwinder.is_cut();
+    let folded_key = key_of(stack, cut, align);
+    let site = BY_FOLDED_STACK.get(folded_key).map(SiteId).or_else(|| {
+        let site = mode::private(|| find_or_add(stack, cut, align))?;
+        BY_FOLDED_STACK.insert(folded_key, site.0);
+        Some(site)
+    })?;
+    BY_STACK.insert(key, site.0);
+    Some(site)
+}
+
+/// Keeps the innermost use of each return address. Erasing whole loops would give fewer sites, but would
+/// lose the user's nearest frame whenever a function of a library stands on both sides of it.
+fn fold(stack: impl Iterator<Item = u64>, kept: &mut [u64; MAX_FRAMES]) -> (&[u64], bool) {
+    let mut count = 0;
+    let mut maybe_seen = [false; 256];
+    for pc in stack {
+        let bucket = &mut maybe_seen[mix(0, pc) as usize % 256];
+        if std::mem::replace(bucket, true) && kept[..count].contains(&pc) {
+            continue;
+        }
+        if count == MAX_FRAMES {
+            return (kept, true);
+        }
+        kept[count] = pc;
+        count += 1;
+    }
+    (&kept[..count], false)
+}
+
+fn key_of(stack: &[u64], cut: bool, align: u64) -> u64 {
+    stack.iter().copied().fold(mix(align << 1, cut.into()), mix)
+}
+
+/// Waiting for a shard could deadlock: `dashmap` parks through `parking_lot`, which allocates while it
+/// holds its own locks. A failed try makes a second site with the same stack, which reports merge.
+fn find_or_add(stack: &[u64], cut: bool, align: u64) -> Option<SiteId> {
+    let table = TABLE.get_or_init(|| {
+        Box::new(DashMap::with_hasher_and_shard_amount(BuildHasherDefault::new(), 64))
+    });
+    FRAMES_BY_CROWDING.into_iter().find_map(|(frames, limit)| {
+        let (stack, cut) = (&stack[..frames.min(stack.len())], cut || frames < stack.len());
+        let add = || append(stack, cut, align, limit).ok_or(());
+        match table.try_entry(key_of(stack, cut, align)) {
+            Some(entry) => entry.or_try_insert_with(add).map(|site| *site).ok(),
+            None => add().ok(),
+        }
+    })
+}
+
+fn append(stack: &[u64], cut: bool, align: u64, limit: usize) -> Option<SiteId> {
+    let first_free = Some(COUNT.load(Relaxed)).filter(|&count| count < limit)?;
+    let stack = arena::slice(stack.len(), |index| stack[index])?;
+    let site = &*arena::value(Site { stack, cut, align })?;
+    let index = (first_free..MAX_SITES).find(|&index| SITES[index].set(site).is_ok())?;
+    COUNT.fetch_max(index + 1, Relaxed);
+    Some(SiteId::new(index))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn folding_keeps_the_innermost_use_of_each_address() {
+        let mut buffer = [0; MAX_FRAMES];
+        assert_eq!(
+            fold([1, 2, 3, 2, 3, 2, 4, 1, 5].into_iter(), &mut buffer),
+            (&[1, 2, 3, 4, 5][..], false)
+        );
+        let (kept, overflowed) = fold(0..1000, &mut buffer);
+        assert!(overflowed && kept.iter().copied().eq(0..MAX_FRAMES as u64));
+    }
+
+    #[test]
+    fn a_crowded_table_keeps_fewer_frames_and_never_runs_out() {
+        let mut frames_kept = Vec::new();
+        for innermost in 0..MAX_SITES as u64 + 1000 {
+            let site = find_or_add(&[innermost; 25], false, 8).unwrap();
+            let site = SITES[site.index()].get().unwrap();
+            frames_kept.push((site.stack.len(), site.cut));
+        }
+        frames_kept.dedup();
+        assert_eq!(frames_kept, [(25, false), (24, true), (8, true), (0, true)]);
+    }
+}

@@ -1,0 +1,70 @@
+//! The frozen copies that work in the background. Nothing here allocates but `new`.
+
+use crate::frozen::Job;
+use crate::sys::child::Child;
+
+/// Each may come to hold a whole copy of the heap.
+const MOST_AT_WORK: usize = 2;
+/// Cancelled ones too: the kernel takes a while to clear them away.
+const MOST_UNREAPED: usize = 8;
+
+pub struct Jobs {
+    /// Oldest first.
+    jobs: Vec<Job>,
+    /// The newest job, if that is a peak, with its live bytes.
+    peak: Option<(Child, u64)>,
+}
+
+impl Jobs {
+    pub fn new() -> Self {
+        Self { jobs: Vec::with_capacity(MOST_UNREAPED), peak: None }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.jobs.is_empty()
+    }
+
+    pub fn at_work(&self) -> impl DoubleEndedIterator<Item = &Job> {
+        self.jobs.iter().filter(|job| !job.is_cancelled())
+    }
+
+    pub fn has_room(&self) -> bool {
+        self.at_work().count() < MOST_AT_WORK
+    }
+
+    pub fn push(&mut self, job: Job, peak_bytes: Option<u64>) {
+        if self.jobs.len() == MOST_UNREAPED
+            && let Some(index) = self.jobs.iter().position(Job::is_cancelled)
+        {
+            let child = self.jobs.remove(index).child;
+            child.wait();
+            child.reap();
+        }
+        self.peak = peak_bytes.map(|bytes| (job.child, bytes));
+        self.jobs.push(job);
+    }
+
+    /// Makes way for a snapshot of this size: the snapshot of a lower peak is cancelled, if it is not too
+    /// late for that, and that of a higher one starts. Returns whether one was cancelled.
+    pub fn supersede_peak(&mut self, live_bytes: u64) -> bool {
+        let Some((child, peak_bytes)) = self.peak.take() else { return false };
+        let Some(job) = self.jobs.last().filter(|job| job.child == child) else { return false };
+        let cancelled = peak_bytes <= live_bytes && job.cancel();
+        job.release();
+        cancelled
+    }
+
+    pub fn wait_for_all(&self) {
+        self.jobs.iter().for_each(|job| job.child.wait());
+    }
+
+    pub fn reap(&mut self, mut ended: impl FnMut(&Job)) {
+        self.jobs.retain(|job| {
+            let gone = job.child.reap();
+            if gone {
+                ended(job);
+            }
+            !gone
+        });
+    }
+}

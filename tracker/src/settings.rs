@@ -1,0 +1,146 @@
+//! The `HEAPSIGHT_*` variables, read once at the first allocation.
+
+use std::ffi::{CStr, OsString};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use bytesize::ByteSize;
+
+#[derive(Debug, PartialEq)]
+pub struct Settings {
+    pub on: bool,
+    /// Absolute, so that it survives a change of the working directory.
+    pub dir: PathBuf,
+    /// Whether snapshots are taken without being asked for.
+    pub automatic: bool,
+    pub interval: Option<Duration>,
+    pub interval_was_set: bool,
+    pub max_disk: u64,
+    pub quiet: bool,
+}
+
+impl Settings {
+    /// Also returns one complaint for each bad value, in whose place the default applies.
+    pub fn read(
+        variable: impl Fn(&CStr) -> Option<OsString>,
+        in_test: bool,
+    ) -> (Self, Vec<String>) {
+        let mut reader = Reader { variable, complaints: Vec::new() };
+        let dir = reader.raw(c"HEAPSIGHT_DIR");
+        let interval = reader.parsed(c"HEAPSIGHT_INTERVAL", interval, "a time such as 30s, or off");
+        let settings = Self {
+            on: reader.parsed(c"HEAPSIGHT", switch, "on or off").unwrap_or(true),
+            automatic: !in_test || dir.is_some(),
+            dir: absolute(dir.as_ref().map_or(Path::new("heapsight-out"), Path::new)),
+            interval_was_set: interval.flatten().is_some(),
+            interval: interval.unwrap_or(Some(Duration::from_secs(30))),
+            max_disk: reader
+                .parsed(c"HEAPSIGHT_MAX_DISK", size, "a size such as 1GiB")
+                .unwrap_or(1 << 30),
+            quiet: reader.parsed(c"HEAPSIGHT_QUIET", switch, "on or off").unwrap_or(false),
+        };
+        (settings, reader.complaints)
+    }
+}
+
+struct Reader<V> {
+    variable: V,
+    complaints: Vec<String>,
+}
+
+impl<V: Fn(&CStr) -> Option<OsString>> Reader<V> {
+    fn raw(&self, name: &CStr) -> Option<OsString> {
+        (self.variable)(name).filter(|value| !value.is_empty())
+    }
+
+    fn parsed<T>(
+        &mut self,
+        name: &CStr,
+        parse: fn(&str) -> Option<T>,
+        expected: &str,
+    ) -> Option<T> {
+        let value = self.raw(name)?;
+        let parsed = parse(&value.to_string_lossy().trim().to_lowercase());
+        if parsed.is_none() {
+            let name = name.to_string_lossy();
+            self.complaints.push(format!("{name}={value:?} is not {expected}; using the default"));
+        }
+        parsed
+    }
+}
+
+/// When the working directory is gone the path stays as it is, and writing to it reports the cause.
+fn absolute(path: &Path) -> PathBuf {
+    std::path::absolute(path).unwrap_or_else(|_| path.into())
+}
+
+fn switch(text: &str) -> Option<bool> {
+    match text {
+        "on" | "1" | "true" | "yes" => Some(true),
+        "off" | "0" | "false" | "no" => Some(false),
+        _ => None,
+    }
+}
+
+/// A bare number counts seconds.
+fn interval(text: &str) -> Option<Option<Duration>> {
+    if switch(text) == Some(false) {
+        return Some(None);
+    }
+    let unit = if text.ends_with(|c: char| c.is_ascii_digit()) { "s" } else { "" };
+    let interval = humantime::parse_duration(&format!("{text}{unit}")).ok()?;
+    Some(Some(interval).filter(|interval| !interval.is_zero()))
+}
+
+fn size(text: &str) -> Option<u64> {
+    text.parse::<ByteSize>().ok().map(|size| size.as_u64())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(name: &CStr, value: &str) -> (Settings, Vec<String>) {
+        Settings::read(|asked| (asked == name).then(|| value.into()), false)
+    }
+
+    #[test]
+    fn takes_values_as_people_type_them() {
+        let times = [
+            ("50ms", 50),
+            (" 2 S\r", 2000),
+            ("1.5s", 1500),
+            ("10", 10_000),
+            ("1M", 60_000),
+            ("1m 30s", 90_000),
+        ];
+        for (text, ms) in times {
+            assert_eq!(
+                read(c"HEAPSIGHT_INTERVAL", text).0.interval,
+                Some(Duration::from_millis(ms)),
+                "{text}"
+            );
+        }
+        for text in ["off", "OFF ", "0", "0s"] {
+            assert_eq!(read(c"HEAPSIGHT_INTERVAL", text).0.interval, None, "{text}");
+        }
+        for (text, bytes) in
+            [("512MB", 512_000_000), ("512 MiB", 512 << 20), ("1.5gib", 3 << 29), ("4096", 4096)]
+        {
+            assert_eq!(read(c"HEAPSIGHT_MAX_DISK", text).0.max_disk, bytes, "{text}");
+        }
+        assert!(!read(c"HEAPSIGHT", " Off\n").0.on);
+    }
+
+    #[test]
+    fn a_bad_value_gets_one_line_and_the_default() {
+        let defaults = read(c"HEAPSIGHT", "").0;
+        for name in [c"HEAPSIGHT", c"HEAPSIGHT_INTERVAL", c"HEAPSIGHT_MAX_DISK", c"HEAPSIGHT_QUIET"]
+        {
+            let (settings, complaints) = read(name, "-3\nx");
+            assert_eq!(settings, defaults);
+            let [complaint] = &complaints[..] else { panic!("{complaints:?}") };
+            assert!(complaint.starts_with(name.to_str().unwrap()) && !complaint.contains('\n'));
+        }
+    }
+}

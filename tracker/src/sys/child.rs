@@ -1,0 +1,178 @@
+//! Clones the process into a frozen copy that the program cannot see: it raises no `SIGCHLD`, is not
+//! found by `wait`, holds none of the program's descriptors and gets none of its signals.
+
+use std::cell::Cell;
+use std::ffi::{c_int, c_void};
+use std::time::Duration;
+use std::{io, mem, ptr};
+
+use super::pages;
+use super::signals::{Undisturbed, set_of};
+
+const STACK: usize = 16 << 20;
+
+/// Proof that this is the frozen copy, in which no other thread runs.
+#[derive(Clone, Copy)]
+pub struct Frozen(());
+
+/// Why the frozen copy's work starts again.
+#[derive(Clone, Copy)]
+pub enum Mishap {
+    Fault,
+    OutOfTime,
+}
+
+/// What the frozen copy does. After a mishap it is called again, and the earlier call never resumes.
+pub type Work<'a> = &'a dyn Fn(Frozen, Option<Mishap>);
+
+thread_local! {
+    static WORK: Cell<Option<Work<'static>>> = const { Cell::new(None) };
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Child(libc::pid_t);
+
+impl Child {
+    /// The copy inherits the blocked signals, and runs on a stack of its own, so that the caller's stays
+    /// as it is.
+    pub fn spawn(_inherited: &Undisturbed, work: Work) -> io::Result<Self> {
+        // A copy of the descriptor table, however brief, would keep the program's locks and pipes open.
+        let flags = if close_range(u32::MAX, 0) { libc::CLONE_FILES } else { 0 };
+        let stack = pages::map(STACK, libc::MAP_PRIVATE)?.as_ptr();
+        let mut argument = (work, flags);
+        // SAFETY: without `CLONE_VM` the child has its own copy of the stack and of `argument`. The exit
+        // signal, in the low byte of the flags, is none.
+        unsafe {
+            let pid =
+                libc::clone(start, stack.add(STACK).cast(), flags, (&raw mut argument).cast());
+            let child = if pid < 0 { Err(io::Error::last_os_error()) } else { Ok(Self(pid)) };
+            libc::munmap(stack.cast(), STACK);
+            child
+        }
+    }
+
+    /// Only for a child that has not been reaped, whose pid cannot be another's yet.
+    pub fn kill(self) {
+        // SAFETY: the call takes only numbers.
+        unsafe { libc::kill(self.0, libc::SIGKILL) };
+    }
+
+    /// Whether it has ended. If so, its pid is released.
+    pub fn reap(self) -> bool {
+        // SAFETY: the status may be null.
+        unsafe { libc::waitpid(self.0, ptr::null_mut(), libc::__WALL | libc::WNOHANG) != 0 }
+    }
+
+    /// Returns when it has ended, and leaves it to be reaped.
+    pub fn wait(self) {
+        let options = libc::WEXITED | libc::WNOWAIT | libc::__WALL;
+        // SAFETY: `siginfo_t` is plain numbers, and writable.
+        while unsafe {
+            libc::waitid(libc::P_PID, self.0 as libc::id_t, &mut mem::zeroed(), options)
+        } < 0
+            && io::Error::last_os_error().kind() == io::ErrorKind::Interrupted
+        {}
+    }
+
+    /// As `wait`, for a later frozen copy. Before Linux 5.3 it returns at once.
+    pub fn wait_as_sibling(self, _proof: Frozen, patience: Duration) {
+        // SAFETY: the descriptor is ours, and `ended` is writable.
+        unsafe {
+            let fd = libc::syscall(libc::SYS_pidfd_open, self.0, 0) as c_int;
+            if fd >= 0 {
+                let mut ended = libc::pollfd { fd, events: libc::POLLIN, revents: 0 };
+                libc::poll(&mut ended, 1, patience.as_millis() as c_int);
+                libc::close(fd);
+            }
+        }
+    }
+}
+
+impl Frozen {
+    /// Unless this is called again in time, the work ends in `Mishap::OutOfTime`.
+    pub fn allow(self, time: Duration) {
+        // SAFETY: the call takes only a number.
+        unsafe { libc::alarm(time.as_secs() as u32) };
+    }
+
+    /// Lets the program's threads go first.
+    pub fn give_way(self) {
+        // SAFETY: the call takes only a number.
+        unsafe { libc::nice(10) };
+    }
+}
+
+extern "C" fn start(argument: *mut c_void) -> c_int {
+    // SAFETY: `spawn` passed this type, and its frame never ends in this process.
+    let (work, flags) = unsafe { *argument.cast::<(Work<'static>, c_int)>() };
+    if !leave_descriptors() {
+        if flags & libc::CLONE_FILES != 0 {
+            exit();
+        }
+        // SAFETY: this process has its own table, and nothing here uses a descriptor yet.
+        unsafe {
+            (0..libc::sysconf(libc::_SC_OPEN_MAX) as c_int).for_each(|fd| _ = libc::close(fd))
+        };
+    }
+    // SAFETY: the strings are terminated.
+    unsafe {
+        // Otherwise a file of ours would become standard error, and get the message of a panic.
+        (0..3).for_each(|_| _ = libc::open(c"/dev/null".as_ptr(), libc::O_RDWR));
+        libc::setsid();
+        libc::prctl(libc::PR_SET_NAME, c"heapsight".as_ptr());
+    }
+    let _ = std::fs::write("/proc/self/oom_score_adj", "1000");
+    WORK.set(Some(work));
+    catch_mishaps();
+    run(None)
+}
+
+/// A panic cannot leave this function: it aborts, which is a mishap like any other.
+extern "C" fn on_signal(signal: c_int) {
+    run(Some(if signal == libc::SIGALRM { Mishap::OutOfTime } else { Mishap::Fault }))
+}
+
+fn run(mishap: Option<Mishap>) -> ! {
+    if let Some(work) = WORK.get() {
+        // `abort` takes a lock of libc's, so a panic is best stopped before it gets there.
+        if std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| work(Frozen(()), mishap)))
+            .is_err()
+        {
+            run(Some(Mishap::Fault));
+        }
+    }
+    exit()
+}
+
+fn catch_mishaps() {
+    let signals = [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGABRT, libc::SIGALRM];
+    // SAFETY: the handlers are this process's own, the stack is a fresh mapping, and `sigaction` is
+    // plain numbers.
+    unsafe {
+        if let Ok(stack) = pages::map(STACK, libc::MAP_PRIVATE) {
+            let stack = libc::stack_t { ss_sp: stack.as_ptr().cast(), ss_flags: 0, ss_size: STACK };
+            libc::sigaltstack(&stack, ptr::null_mut());
+        }
+        let mut action: libc::sigaction = mem::zeroed();
+        action.sa_sigaction = on_signal as extern "C" fn(c_int) as usize;
+        action.sa_flags = libc::SA_ONSTACK | libc::SA_NODEFER;
+        signals.iter().for_each(|&signal| _ = libc::sigaction(signal, &action, ptr::null_mut()));
+        libc::sigprocmask(libc::SIG_UNBLOCK, &set_of(&signals), ptr::null_mut());
+    }
+}
+
+/// Runs none of the program's exit hooks, and flushes none of its buffers.
+fn exit() -> ! {
+    // SAFETY: the call takes only a number.
+    unsafe { libc::_exit(0) }
+}
+
+/// Gives this thread an empty descriptor table of its own, from Linux 5.9.
+pub(super) fn leave_descriptors() -> bool {
+    close_range(0, libc::CLOSE_RANGE_UNSHARE)
+}
+
+fn close_range(first: u32, flags: u32) -> bool {
+    // SAFETY: callers either name no descriptor that can exist, or close them in a new table.
+    unsafe { libc::syscall(libc::SYS_close_range, first, u32::MAX, flags) == 0 }
+}

@@ -1,0 +1,110 @@
+//! Reads the current thread's stack. Unwind rules can be wrong, so no address is trusted.
+#![cfg_attr(feature = "portable-unwinder", expect(dead_code, reason = "only the bounds are used"))]
+
+use std::cell::Cell;
+use std::marker::PhantomData;
+use std::ops::Range;
+use std::{mem, ptr};
+
+use super::pages::PAGE;
+use super::signals::KeptErrno;
+
+pub trait Stack {
+    fn word(&self, address: u64) -> Option<u64>;
+}
+
+/// The stack that libc gave a thread.
+#[derive(Clone, Default)]
+pub struct Bounds(Range<u64>);
+
+impl Bounds {
+    /// Calls `malloc`. Empty when libc does not know.
+    pub fn of_this_thread() -> Self {
+        let (mut low, mut size) = (ptr::null_mut(), 0);
+        // SAFETY: the attributes are only used and destroyed once libc has filled them in.
+        unsafe {
+            let mut attributes = mem::zeroed();
+            if libc::pthread_getattr_np(libc::pthread_self(), &mut attributes) == 0 {
+                libc::pthread_attr_getstack(&attributes, &mut low, &mut size);
+                libc::pthread_attr_destroy(&mut attributes);
+            }
+        }
+        // With no limit on the main thread's stack, libc counts in all that lies below it, into which
+        // the heap may grow, and with it the stacks of coroutines.
+        let top = (low.addr() + size) as u64;
+        Self(top - size.min(1 << 30) as u64..top)
+    }
+
+    pub fn range(&self) -> Range<u64> {
+        self.0.clone()
+    }
+
+    /// The part that the callers of the current function use. None on a coroutine's or a signal's stack.
+    #[inline(always)]
+    pub fn in_use(&self) -> Option<Own<'_>> {
+        let low = super::registers::Position::here().sp;
+        let on_it = self.0.start <= low && low + 8 <= self.0.end;
+        on_it.then(|| Own { low, span: self.0.end - 8 - low, frames: PhantomData })
+    }
+}
+
+pub struct Own<'a> {
+    low: u64,
+    span: u64,
+    frames: PhantomData<*const &'a ()>,
+}
+
+impl Stack for Own<'_> {
+    #[inline(always)]
+    fn word(&self, address: u64) -> Option<u64> {
+        // SAFETY: a stack is mapped from the stack pointer to its top.
+        if address.wrapping_sub(self.low) <= self.span {
+            Some(unsafe { read(address) })
+        } else {
+            None
+        }
+    }
+}
+
+/// A stack of unknown extent. The kernel is asked about each page before it is read.
+#[derive(Default)]
+pub struct Foreign {
+    readable_page: Cell<Option<u64>>,
+}
+
+impl Stack for Foreign {
+    fn word(&self, address: u64) -> Option<u64> {
+        let page = Some(address / PAGE);
+        if address < PAGE
+            || !address.is_multiple_of(8)
+            || page != self.readable_page.get() && !is_readable(address)
+        {
+            return None;
+        }
+        self.readable_page.set(page);
+        // SAFETY: the word is aligned, so it lies in the page that was found readable.
+        Some(unsafe { read(address) })
+    }
+}
+
+/// `rt_sigprocmask` copies the set in before it checks `how`, and no sandbox forbids it.
+fn is_readable(address: u64) -> bool {
+    let _errno = KeptErrno::new();
+    // SAFETY: with an invalid `how`, the call changes nothing.
+    unsafe { libc::syscall(libc::SYS_rt_sigprocmask, -1, address, 0usize, 8usize) };
+    std::io::Error::last_os_error().raw_os_error() == Some(libc::EINVAL)
+}
+
+/// The word may be padding, or belong to no Rust value, so the compiler is kept from knowing of it.
+///
+/// # Safety
+/// Eight bytes at `address` are readable.
+#[inline(always)]
+unsafe fn read(address: u64) -> u64 {
+    let word;
+    // SAFETY: by the caller's promise.
+    unsafe {
+        std::arch::asm!("mov {}, [{}]", lateout(reg) word, in(reg) address, options(readonly, nostack, preserves_flags));
+    }
+    word
+}

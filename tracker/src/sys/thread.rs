@@ -1,0 +1,73 @@
+//! Threads, as libc and the kernel know them.
+
+use std::io::{Cursor, Write};
+use std::num::NonZeroUsize;
+use std::{mem, ptr};
+
+use once_cell::race::OnceNonZeroUsize;
+
+use super::signals::Undisturbed;
+use super::{child, process};
+
+pub fn tid() -> u32 {
+    // SAFETY: the call has no arguments and cannot fail.
+    unsafe { libc::syscall(libc::SYS_gettid) as u32 }
+}
+
+/// Where this thread's thread-locals end. On x86-64 that is where its descriptor starts.
+pub fn pointer() -> u64 {
+    // SAFETY: the call has no arguments and cannot fail.
+    unsafe { libc::pthread_self() as u64 }
+}
+
+/// Has `hook` called when this thread ends, after its Rust thread-locals have been dropped. The hook
+/// must be the same in every call.
+pub fn at_exit(hook: extern "C" fn(*mut libc::c_void)) -> Option<()> {
+    static KEY_PLUS_ONE: OnceNonZeroUsize = OnceNonZeroUsize::new();
+    let key = KEY_PLUS_ONE.get_or_try_init(|| {
+        let mut key = 0;
+        // SAFETY: `key` is writable.
+        let made = unsafe { libc::pthread_key_create(&mut key, Some(hook)) } == 0;
+        NonZeroUsize::new(key as usize + 1).filter(|_| made).ok_or(())
+    });
+    // SAFETY: the key exists. Its value only has to be other than null.
+    (unsafe { libc::pthread_setspecific(key.ok()?.get() as u32 - 1, ptr::dangling()) } == 0)
+        .then_some(())
+}
+
+/// Starts a thread that takes none of the program's signals, and holds none of its descriptors.
+/// `std::thread` would use up a `ThreadId`, and run the program's spawn hooks.
+pub fn spawn_unseen(work: fn()) {
+    extern "C" fn start(work: *mut libc::c_void) -> *mut libc::c_void {
+        child::leave_descriptors();
+        // SAFETY: the name is terminated, and `spawn_unseen` passed a `fn()`.
+        unsafe {
+            libc::prctl(libc::PR_SET_NAME, c"heapsight".as_ptr());
+            mem::transmute::<*mut libc::c_void, fn()>(work)();
+        }
+        ptr::null_mut()
+    }
+
+    let _inherited = Undisturbed::new();
+    let mut thread = 0;
+    // SAFETY: `thread` is writable, and is only detached once it exists.
+    unsafe {
+        if libc::pthread_create(&mut thread, ptr::null(), start, work as *mut libc::c_void) == 0 {
+            libc::pthread_detach(thread);
+        }
+    }
+}
+
+/// For a thread that is blocked in a system call: its six arguments, then `sp` and `pc`.
+pub fn blocked_at(tid: u32) -> Option<[u64; 8]> {
+    let mut path = Cursor::new([0; 64]);
+    write!(path, "/proc/self/task/{tid}/syscall").ok()?;
+    let path = std::str::from_utf8(&path.get_ref()[..path.position() as usize]).ok()?;
+    let mut line = [0; 256];
+    let mut words = process::read_line(path, &mut line)?.split(" 0x").skip(1);
+    let mut registers = [0; 8];
+    for register in &mut registers {
+        *register = u64::from_str_radix(words.next()?, 16).ok()?;
+    }
+    Some(registers)
+}

@@ -1,0 +1,31 @@
+//! Finds the return addresses of the current thread.
+//!
+//! Either `Unwinder` has `new`, `unwind` (which returns a hash of the stack), and `stack` and `is_cut`
+//! (which describe the stack that was unwound last).
+
+#[cfg(not(feature = "portable-unwinder"))]
+mod fast;
+#[cfg(feature = "portable-unwinder")]
+mod portable;
+#[cfg(not(feature = "portable-unwinder"))]
+mod rule;
+
+#[cfg(not(feature = "portable-unwinder"))]
+pub use fast::Unwinder;
+#[cfg(feature = "portable-unwinder")]
+pub use portable::Unwinder;
+
+/// A stack that is deeper loses its outer frames.
+const MAX_DEPTH: usize = 1024;
+
+/// Called once, before any stack is unwound.
+pub fn prepare() {
+    #[cfg(not(feature = "portable-unwinder"))]
+    crate::sys::eh_frame::prepare();
+}
+
+#[inline(always)]
+pub fn mix(hash: u64, word: u64) -> u64 {
+    let product = (hash ^ word) as u128 * 0x9e37_79b9_7f4a_7c15;
+    (product >> 64) as u64 ^ product as u64
+}
