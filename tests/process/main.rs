@@ -1,3 +1,4 @@
 //! Whole-process tests: each builds a program whose heap is known, runs it, and asks the CLI.
 
+mod dhat;
 mod support;
