@@ -1,4 +1,6 @@
 //! Whole-process tests: each builds a program whose heap is known, runs it, and asks the CLI.
 
 mod dhat;
+mod recording;
+mod snapshots;
 mod support;

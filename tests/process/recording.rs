@@ -1,0 +1,94 @@
+//! What the allocator counts.
+
+use heapsight_format::{Counts, Site, Snapshot};
+
+use crate::support::{Build, Program};
+
+fn last_snapshot(scenario: &str, build: Build) -> Snapshot {
+    Program::new("recording", build).arg(scenario).run().snapshots().pop().unwrap()
+}
+
+fn sites_of_size(snapshot: &Snapshot, size: u64) -> impl Iterator<Item = &Site> {
+    snapshot
+        .profile
+        .sites
+        .iter()
+        .filter(move |site| site.counts.total_bytes == size * site.counts.total_blocks)
+}
+
+/// Live, in total and at the peak.
+pub fn blocks_of_size(snapshot: &Snapshot, size: u64) -> [u64; 3] {
+    let counts: Counts = sites_of_size(snapshot, size).map(|site| site.counts).sum();
+    let blocks = [counts.live_blocks, counts.total_blocks, counts.peak_blocks];
+    assert_eq!(
+        [counts.live_bytes, counts.total_bytes, counts.peak_bytes],
+        blocks.map(|count| count * size)
+    );
+    blocks
+}
+
+#[test]
+fn each_site_has_its_live_total_and_peak_figures() {
+    for build in [Build::Dev, Build::Release] {
+        let snapshot = last_snapshot("counts", build);
+        assert_eq!(blocks_of_size(&snapshot, 1001), [100, 1000, 400]);
+        assert_eq!(blocks_of_size(&snapshot, 2002), [0, 500, 500]);
+        assert_eq!(blocks_of_size(&snapshot, 3003), [7, 7, 0]);
+        assert_eq!(
+            snapshot.header.totals.counts.live_bytes,
+            snapshot.blocks.sizes.iter().sum::<u64>()
+        );
+    }
+}
+
+#[test]
+fn a_block_may_be_freed_by_another_thread() {
+    assert_eq!(blocks_of_size(&last_snapshot("handover", Build::Release), 101)[..2], [90, 90_000]);
+}
+
+#[test]
+fn threads_that_end_are_counted_to_the_last_and_leave_nothing() {
+    let snapshot = last_snapshot("short-threads", Build::Release);
+    assert_eq!(blocks_of_size(&snapshot, 101)[..2], [0, 2000]);
+    assert!(snapshot.header.totals.tracker_bytes < 2 << 20);
+}
+
+#[test]
+fn recursion_is_folded() {
+    let snapshot = last_snapshot("recursion", Build::Release);
+    assert_eq!(blocks_of_size(&snapshot, 101)[1], (1 << 17) - 1);
+    // Neither call, one of the two, or both in either order.
+    assert_eq!(sites_of_size(&snapshot, 101).count(), 5);
+    assert_eq!(blocks_of_size(&snapshot, 202)[1], 10_000);
+    let cut: Vec<_> = sites_of_size(&snapshot, 202).map(|site| site.cut).collect();
+    assert_eq!(cut, [false, false, true]);
+}
+
+#[test]
+fn blocks_have_their_ages() {
+    let snapshot = Program::new("recording", Build::Release).arg("ages").run().labelled("aged");
+    let born = |size| {
+        snapshot.blocks.born[snapshot.blocks.sizes.iter().position(|&other| other == size).unwrap()]
+    };
+    assert!(born(101).ms() + 380 < born(202).ms() && born(202) <= snapshot.header.taken);
+}
+
+#[test]
+fn all_four_calls_reach_the_inner_allocator() {
+    for build in [Build::Dev, Build::Release] {
+        let snapshot = Program::new("forwarding", build).run().labelled("held");
+        let live = |size| snapshot.blocks.sizes.iter().filter(|&&other| other == size).count();
+        assert_eq!([5 << 30, 1001, 2002, 77, 8].map(live), [1, 0, 1, 1, 666]);
+        assert!(snapshot.header.totals.resident_bytes < 100 << 20);
+    }
+}
+
+#[test]
+fn the_fast_unwinder_agrees_with_backtrace_on_every_allocation() {
+    for build in [Build::Dev, Build::Release] {
+        let output = Program::new("unwinding", build).run().stdout();
+        let counts: Vec<u64> =
+            output.split_whitespace().map(|count| count.parse().unwrap()).collect();
+        assert!(counts[0] > 30_000 && counts[1] == 0, "{build:?}: {output}");
+    }
+}

@@ -1,0 +1,180 @@
+//! When snapshots are taken, where they go, and that the program does not notice.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+
+use heapsight_format::{Trigger, run_folder};
+
+use crate::recording::blocks_of_size;
+use crate::support::{Build, Program, open};
+
+fn scenario(name: &str) -> Program {
+    Program::new("recording", Build::Release).arg(name)
+}
+
+fn host(name: &str) -> Program {
+    Program::new("host", Build::Release).arg(name)
+}
+
+#[test]
+fn the_peak_is_caught_before_it_falls() {
+    let snapshots = scenario("counts").run().snapshots();
+    let [.., peak, exit] = &snapshots[..] else { panic!() };
+    assert_eq!([peak.header.trigger, exit.header.trigger], [Trigger::Peak, Trigger::Exit]);
+    let (live_bytes, peak_bytes) =
+        (peak.header.totals.counts.live_bytes, exit.header.totals.counts.peak_bytes);
+    assert!(live_bytes <= peak_bytes && live_bytes >= peak_bytes - peak_bytes / 100);
+    assert!(snapshots.iter().map(|snapshot| snapshot.header.number).eq(1..=snapshots.len() as u32));
+}
+
+#[test]
+fn an_idle_program_gets_periodic_reports_with_the_change() {
+    let run = scenario("growing").env("HEAPSIGHT_INTERVAL", "100 ms").run();
+    let snapshots = run.snapshots();
+    let periodic = snapshots.iter().filter(|snapshot| snapshot.header.trigger == Trigger::Interval);
+    assert!(periodic.count() >= 3);
+    let reports =
+        run.paths().into_iter().map(|path| fs::read_to_string(path.with_extension("txt")).unwrap());
+    assert!(reports.collect::<String>().contains("+100"));
+
+    let timeline = &snapshots[snapshots.len() - 1].profile.timeline;
+    let mut steps: Vec<_> = timeline
+        .iter()
+        .map(|sample| sample.live_bytes / 100_100)
+        .filter(|&step| step > 0)
+        .collect();
+    steps.dedup();
+    assert_eq!(steps, [1, 2, 3]);
+    assert!(timeline.is_sorted_by_key(|sample| sample.at));
+    assert!(timeline.iter().all(|sample| sample.resident_bytes > sample.live_bytes));
+}
+
+#[test]
+fn a_run_thins_itself_out() {
+    let run = scenario("growing")
+        .env("HEAPSIGHT_INTERVAL", "50ms")
+        .env("HEAPSIGHT_MAX_DISK", "1 B")
+        .run();
+    let numbers: Vec<_> = run.snapshots().iter().map(|snapshot| snapshot.header.number).collect();
+    assert!(numbers[0] == 1 && numbers.len() <= 3 && numbers[numbers.len() - 1] > 3, "{numbers:?}");
+    assert_eq!(run.run_folders()[0].read_dir().unwrap().count(), 2 * numbers.len());
+}
+
+#[test]
+fn process_exit_keeps_its_status_and_leaves_a_snapshot() {
+    let run = scenario("exit").run_to_any_end();
+    assert_eq!(run.output.status.code(), Some(3));
+    assert_eq!(blocks_of_size(&run.snapshots().pop().unwrap(), 1001), [1000; 3]);
+    assert!(run.stderr().contains("Next: heapsight "));
+}
+
+#[test]
+fn the_census_shows_the_change_and_not_itself() {
+    let table = Program::new("recording", Build::Dev).arg("census").run().stdout();
+    let row =
+        |name| table.lines().find(|line| line.ends_with(name)).unwrap_or_else(|| panic!("{table}"));
+    assert!(row(" Box<[u8; 1001]>").contains(" +10 "), "{table}");
+    assert!(row(" Total").contains(" +11 "), "{table}");
+}
+
+#[test]
+fn files_are_private_and_hold_no_data() {
+    let secret = "correct-horse-battery";
+    let run = Program::new("recording", Build::Dev).arg("secret").arg(secret).run();
+    let folder = &run.run_folders()[0];
+    assert_eq!(fs::metadata(folder).unwrap().permissions().mode() & 0o777, 0o700);
+    for path in folder.read_dir().unwrap().map(|entry| entry.unwrap().path()) {
+        assert_eq!(fs::metadata(&path).unwrap().permissions().mode() & 0o777, 0o600);
+        let text = match path.extension().unwrap().to_str().unwrap() {
+            "heap" => format!("{:?}", open(&path)),
+            "txt" => fs::read_to_string(&path).unwrap(),
+            _ => panic!("{path:?}"),
+        };
+        assert!(text.contains("recording") && !text.contains(secret));
+    }
+}
+
+#[test]
+fn off_leaves_no_trace() {
+    let run = scenario("request").env("HEAPSIGHT", "OFF").run();
+    assert_eq!(
+        (run.stdout(), run.stderr(), run.run_folders()),
+        ("Err(Off)\n".into(), String::new(), vec![])
+    );
+}
+
+#[test]
+fn a_bad_setting_gets_one_line() {
+    let run =
+        scenario("request").env("HEAPSIGHT_INTERVAL", "soon").env("HEAPSIGHT_QUIET", "on").run();
+    assert_eq!(run.stdout(), "Ok(true)\n");
+    assert_eq!(
+        run.stderr(),
+        "heapsight: HEAPSIGHT_INTERVAL=\"soon\" is not a time such as 30s, or off; using the default\n"
+    );
+}
+
+#[test]
+fn a_folder_that_cannot_be_written_gets_one_line() {
+    let run = scenario("growing")
+        .env("HEAPSIGHT_DIR", "/dev/null/out")
+        .env("HEAPSIGHT_INTERVAL", "50ms")
+        .run();
+    assert!(
+        run.stderr().starts_with("heapsight: cannot write to \"/dev/null/out\": not a directory")
+    );
+    assert_eq!(run.stderr().lines().count(), 1);
+    assert!(
+        scenario("request")
+            .env("HEAPSIGHT_DIR", "/dev/null/out")
+            .run()
+            .stdout()
+            .starts_with("Err(Failed(")
+    );
+}
+
+#[test]
+fn a_test_binary_is_silent_unless_given_a_folder() {
+    let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let test = folder.path().join("deps/recording");
+    fs::create_dir(test.parent().unwrap()).unwrap();
+    fs::hard_link(crate::support::example("recording", Build::Release), &test).unwrap();
+
+    let run = Program::at(&test).arg("counts").run();
+    assert_eq!((run.stderr(), run.run_folders()), (String::new(), vec![]));
+    let run = Program::at(&test).arg("counts").env("HEAPSIGHT_DIR", "heapsight-out").run();
+    assert_eq!(run.snapshots().pop().unwrap().header.trigger, Trigger::Exit);
+}
+
+#[test]
+fn the_program_sees_no_child_no_interruption_and_its_own_errno() {
+    let run = host("unseen").env("HEAPSIGHT_INTERVAL", "20ms").env("MALLOC_ARENA_MAX", "1").run();
+    assert!(
+        run.snapshots()
+            .iter()
+            .all(|snapshot| snapshot.header.gaps.is_empty() && snapshot.graph.is_some())
+    );
+}
+
+#[test]
+fn a_busy_program_keeps_its_one_thread() {
+    assert!(host("single-threaded").run().snapshots().pop().unwrap().profile.timeline.len() > 5);
+}
+
+#[test]
+fn a_forked_child_has_a_run_of_its_own() {
+    let run = host("fork").run();
+    let last = |folder| open(&run_folder::snapshots(folder).unwrap().pop().unwrap());
+    let live = |snapshot| [1111, 2222].map(|size| blocks_of_size(&snapshot, size)[0]);
+    let folders = run.run_folders();
+    let mut runs: Vec<_> = folders.iter().map(|folder| live(last(folder))).collect();
+    runs.sort();
+    assert_eq!(runs, [[1, 0], [1, 1]]);
+}
+
+#[test]
+fn a_fault_in_the_copy_costs_only_the_graph() {
+    let snapshot = host("faulting-block").run().labelled("faulting");
+    assert!(snapshot.graph.is_none() && snapshot.header.gaps[0].starts_with("There is no graph"));
+    assert!(snapshot.blocks.sizes.contains(&4096));
+}
