@@ -24,7 +24,7 @@ pub fn text(header: &Header, profile: &Profile, earlier: Option<(&Header, &Profi
         // What is gone matters as much as what is there.
         census.rank_by(|f: &Figures| f.live_bytes.max(f.growth_bytes.unsigned_abs()));
     }
-    format!("{}\n{}", printed(&lines), census.table(TYPES_IN_TEXT, SITES_IN_TEXT))
+    format!("{}\n{}", printed(&lines), census.table(TYPES_IN_TEXT, SITES_IN_TEXT, false))
 }
 
 /// The lines for stderr when the program ends.
@@ -107,7 +107,8 @@ pub fn gap(sentence: &str) -> String {
     format!("Note: {sentence}")
 }
 
-fn totals(header: &Header) -> String {
+/// What the process has allocated so far, and what it has resident.
+pub fn totals(header: &Header) -> String {
     let (totals, counts) = (&header.totals, &header.totals.counts);
     format!(
         "Allocated so far: {} in {}. Peak: {}. Resident: {}, of which heapsight {}.",

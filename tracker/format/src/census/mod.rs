@@ -12,6 +12,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use callers::{callers, innermost, keep_common};
 pub use figures::Figures;
+pub use table::Columns;
 
 use crate::{Frame, Header, Level, Profile, TypeId};
 

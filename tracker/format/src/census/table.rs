@@ -12,61 +12,92 @@ const SITES_SHOWN: usize = 3;
 
 impl Census {
     /// The first `types` rows, each with its first `sites` sites, then the remainder and the total.
-    pub fn table(&self, types: usize, sites: usize) -> Table {
-        let headings = ["Live", "%", "Blocks", "Average", "Growth", "± Blocks"];
-        let headings = &headings[..if self.is_difference { 6 } else { 4 }];
-        let mut table = Table::new(headings, &["Type, and where it was allocated"]);
+    /// With `history`, it has columns for what has been freed as well.
+    pub fn table(&self, types: usize, sites: usize, history: bool) -> Table {
         let total = self.total();
+        let columns =
+            Columns { whole_bytes: total.live_bytes, growth: self.is_difference, history };
+        let mut table = Table::new(&columns.headings(), &["Type, and where it was allocated"]);
         let (shown, rest) = self.rows.split_at(types.min(self.rows.len()));
         for row in shown {
-            table.push(Weight::Normal, cells(row.figures, total), vec![row.name.clone()]);
-            self.push_sites(&mut table, row, sites, total);
+            table.push(Weight::Normal, columns.cells(row.figures), vec![row.name.clone()]);
+            self.push_sites(&mut table, row, sites, columns);
         }
         if !rest.is_empty() {
             let figures = rest.iter().map(|row| row.figures).sum();
             let name = format!("({})", counted(rest.len() as u64, "more type"));
-            table.push(Weight::Faint, cells(figures, total), vec![name]);
+            table.push(Weight::Faint, columns.cells(figures), vec![name]);
         }
-        table.push(Weight::Strong, cells(total, total), vec!["Total".into()]);
+        table.push(Weight::Strong, columns.cells(total), vec!["Total".into()]);
         table
     }
 
-    fn push_sites(&self, table: &mut Table, row: &TypeRow, limit: usize, total: Figures) {
+    fn push_sites(&self, table: &mut Table, row: &TypeRow, limit: usize, columns: Columns) {
         let (shown, rest) = row.sites.split_at(limit.min(row.sites.len()));
         for site in shown {
             // An only site has the figures of the line above.
-            let mut figures = if row.sites.len() > 1 { cells(site.figures, total) } else { vec![] };
+            let mut cells = if row.sites.len() > 1 { columns.cells(site.figures) } else { vec![] };
             let mut lead = "  at";
             for frame in innermost(&site.stack, self.depth) {
                 let name = format!("{lead} {frame}");
-                table.push(Weight::Faint, std::mem::take(&mut figures), vec![name]);
+                table.push(Weight::Faint, std::mem::take(&mut cells), vec![name]);
                 lead = "     from";
             }
         }
         if !shown.is_empty() && !rest.is_empty() {
             let figures = rest.iter().map(|site| site.figures).sum();
             let name = format!("  ({})", counted(rest.len() as u64, "more site"));
-            table.push(Weight::Faint, cells(figures, total), vec![name]);
+            table.push(Weight::Faint, columns.cells(figures), vec![name]);
         }
     }
 }
 
-fn cells(figures: Figures, total: Figures) -> Vec<String> {
-    vec![
-        bytes(figures.live_bytes),
-        percent(figures.live_bytes, total.live_bytes),
-        count(figures.live_blocks),
-        bytes(figures.average_bytes()),
-        signed(figures.growth_bytes, bytes),
-        signed(figures.growth_blocks, count),
-    ]
+/// Which of the [`Figures`] a table shows.
+#[derive(Clone, Copy, Debug)]
+pub struct Columns {
+    /// The live bytes that are 100%.
+    pub whole_bytes: u64,
+    pub growth: bool,
+    /// The figures at the peak and since the start.
+    pub history: bool,
+}
+
+impl Columns {
+    pub fn headings(self) -> Vec<&'static str> {
+        let mut headings = vec!["Live", "%", "Blocks", "Average"];
+        if self.growth {
+            headings.extend(["Growth", "± Blocks"]);
+        }
+        if self.history {
+            headings.extend(["At peak", "Allocated", "Allocations"]);
+        }
+        headings
+    }
+
+    pub fn cells(self, figures: Figures) -> Vec<String> {
+        let Figures { live_blocks, live_bytes, total_blocks, total_bytes, peak_bytes, .. } =
+            figures;
+        let share = percent(live_bytes, self.whole_bytes);
+        let average = bytes(figures.average_bytes());
+        let mut cells = vec![bytes(live_bytes), share, count(live_blocks), average];
+        if self.growth {
+            cells.extend([
+                signed(figures.growth_bytes, bytes),
+                signed(figures.growth_blocks, count),
+            ]);
+        }
+        if self.history {
+            cells.extend([bytes(peak_bytes), bytes(total_bytes), count(total_blocks)]);
+        }
+        cells
+    }
 }
 
 impl fmt::Display for Census {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match f.alternate() {
-            true => self.table(usize::MAX, usize::MAX).fmt(f)?,
-            false => self.table(TYPES_SHOWN, SITES_SHOWN).fmt(f)?,
+            true => self.table(usize::MAX, usize::MAX, false).fmt(f)?,
+            false => self.table(TYPES_SHOWN, SITES_SHOWN, false).fmt(f)?,
         }
         match self.level {
             Level::Full => Ok(()),

@@ -59,8 +59,8 @@ pub fn printable(name: &str) -> Cow<'_, str> {
     name.chars().map(spell).collect::<String>().into()
 }
 
-/// Control characters, line separators, and the marks that reorder text.
-fn steers(c: char) -> bool {
+/// Whether a character could steer a terminal: control characters, line separators, and the marks that reorder text.
+pub fn steers(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 

@@ -1,0 +1,84 @@
+//! Times each command on a snapshot of five million blocks: `cargo bench --bench large_heap [BLOCKS]`.
+//!
+//! A fifth of the blocks are one list, and the rest a binary tree. A tenth of all are also in a table.
+//! Addresses are shuffled within windows of 4,096 blocks, as in a heap that has been in use.
+
+use std::fs::File;
+use std::process::{Command, Stdio};
+use std::time::Instant;
+
+use heapsight_format::*;
+
+const WINDOW: usize = 4096;
+
+fn main() {
+    let count = std::env::args().find_map(|word| word.parse().ok()).unwrap_or(5_000_000);
+    let path = format!("{}/large.heap", env!("CARGO_TARGET_TMPDIR"));
+    file::write(&heap(count), File::create(&path).unwrap()).unwrap();
+    println!("{count} blocks in {path}");
+    for command in ["types", "sites", "hierarchy", "dominators", "summary"] {
+        let start = Instant::now();
+        let mut cli = Command::new(env!("CARGO_BIN_EXE_heapsight"));
+        assert!(cli.args([command, &path]).stdout(Stdio::null()).status().unwrap().success());
+        println!("{command:12}{:6.2} s", start.elapsed().as_secs_f64());
+    }
+}
+
+fn heap(count: usize) -> Snapshot {
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut items: Vec<usize> = (0..count).collect();
+    items.chunks_mut(WINDOW).for_each(|window| random.shuffle(window));
+    let mut blocks = vec![BlockId(0); count];
+    items.iter().enumerate().for_each(|(block, &item)| blocks[item] = BlockId::new(block));
+
+    let tree = count / 5 * 4;
+    let edge = |item: usize, field| Edge {
+        target: blocks[item],
+        kind: EdgeKind::Shared,
+        field: Some(FieldId(field)),
+    };
+    let mut graph = Graph { first_edges: vec![0], ..Graph::default() };
+    for &item in &items {
+        let next = if item < tree {
+            2 * item + 1..tree.min(2 * item + 3)
+        } else {
+            item + 1..count.min(item + 2)
+        };
+        graph.edges.extend(next.map(|item| edge(item, 0)));
+        graph.first_edges.push(graph.edges.len() as u32);
+    }
+    let table = (0..count / 10).map(|_| edge(random.usize(..count), 1)).collect();
+    for (name, edges) in
+        [("TREE", vec![edge(0, 0)]), ("LIST", vec![edge(tree, 0)]), ("TABLE", table)]
+    {
+        graph.roots.push(Root { name: name.into(), ..Root::default() });
+        graph.edges.extend(edges);
+        graph.first_edges.push(graph.edges.len() as u32);
+    }
+    graph.fields =
+        [".next", "[*]"].map(|step| Field { step: step.into(), ..Field::default() }).into();
+
+    let mut snapshot = Snapshot { graph: Some(graph), ..Snapshot::default() };
+    for (index, (name, blocks)) in
+        [("Rc<Tree>", tree), ("Rc<Link>", count - tree)].into_iter().enumerate()
+    {
+        let (site, type_id) = (SiteId::new(index), TypeId::new(index));
+        let (live_blocks, live_bytes) = (blocks as u64, blocks as u64 * 32);
+        let (total_blocks, total_bytes) = (live_blocks, live_bytes);
+        let counts =
+            Counts { live_blocks, live_bytes, total_blocks, total_bytes, ..Counts::default() };
+        snapshot.profile.types.push(Type { name: name.into(), known: true });
+        snapshot.profile.sites.push(Site { type_id, counts, ..Site::default() });
+        snapshot.profile.tallies.push(Tally { site, type_id, live_blocks, live_bytes });
+        snapshot.header.totals.counts += counts;
+    }
+    let kinds = || items.iter().map(|&item| u32::from(item >= tree));
+    snapshot.blocks = Blocks {
+        addresses: (0..count as u64).map(|block| 0x1000 + block * 48).collect(),
+        sizes: vec![32; count],
+        sites: kinds().map(SiteId).collect(),
+        types: kinds().map(TypeId).collect(),
+        born: vec![Moment(0); count],
+    };
+    snapshot
+}

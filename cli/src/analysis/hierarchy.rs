@@ -1,0 +1,121 @@
+//! Which crates, containers or traits fill the heap?
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::LazyLock;
+
+use heapsight_format::census::Figures;
+use heapsight_format::{Census, Graph, Header, Origin, Profile, Snapshot};
+use regex::Regex;
+
+use crate::view::{Node, View};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// A crate, a module, a generic type or a trait.
+    Group,
+    Type,
+}
+
+/// Modules that are nested deeper count with their ancestor at this depth.
+const DEEPEST_MODULE: usize = 32;
+const UNKNOWN: &str = "(unknown type)";
+
+/// Crates, their modules, and the types that name something in them.
+pub fn by_module(header: &Header, profile: &Profile, view: &View) -> Vec<Node<Kind>> {
+    let own_functions = profile.frames.iter().filter(|frame| frame.origin == Origin::User);
+    let own_paths = own_functions.filter_map(|frame| paths_in(&frame.function).next());
+    let program = header.run.program.replace('-', "_");
+    let own_crates: HashSet<_> = own_paths.map(crate_of).chain([program.as_str()]).collect();
+    by_name(header, profile, view, |name| {
+        let own = paths_in(name).find(|path| own_crates.contains(crate_of(path)));
+        let Some(path) = own.or_else(|| paths_in(name).next()) else { return vec!["std".into()] };
+        path.match_indices("::").take(DEEPEST_MODULE).map(|(end, _)| path[..end].into()).collect()
+    })
+}
+
+/// Generic types, each with its instances.
+pub fn by_generic(header: &Header, profile: &Profile, view: &View) -> Vec<Node<Kind>> {
+    by_name(header, profile, view, |name| {
+        let generic = name.split_once('<').filter(|(generic, _)| !generic.is_empty());
+        generic.map(|(generic, _)| generic.into()).into_iter().collect()
+    })
+}
+
+/// Each `dyn Trait`, with the types that are held as it. A block counts under each of its traits.
+pub fn by_trait(snapshot: &Snapshot, graph: &Graph, view: &View) -> Vec<Node<Kind>> {
+    let mut pairs = BTreeMap::<_, Figures>::new();
+    for held in &graph.held_as {
+        let block = held.block.index();
+        let figures = pairs.entry((held.type_id, snapshot.blocks.types[block])).or_default();
+        figures.live_blocks += 1;
+        figures.live_bytes += snapshot.blocks.sizes[block];
+    }
+    let name = |id| snapshot.profile.type_name(id).to_owned();
+    let entries = pairs.into_iter().map(|((held_as, concrete), figures)| Entry {
+        groups: vec![name(held_as)],
+        name: name(concrete),
+        figures,
+    });
+    nest(entries.filter(|entry| entry.is_in(view)).collect(), 0)
+}
+
+/// A type, and the groups that it is in, outermost first.
+struct Entry {
+    groups: Vec<String>,
+    name: String,
+    figures: Figures,
+}
+
+impl Entry {
+    fn is_in(&self, view: &View) -> bool {
+        view.admits(self.groups.iter().chain([&self.name]))
+    }
+}
+
+fn by_name(
+    header: &Header,
+    profile: &Profile,
+    view: &View,
+    groups_of: impl Fn(&str) -> Vec<String>,
+) -> Vec<Node<Kind>> {
+    let classes: HashSet<_> = profile.types.iter().filter(|t| !t.known).map(|t| &t.name).collect();
+    let entries = Census::with_freed(header, profile, 1).rows.into_iter().map(|row| Entry {
+        groups: if classes.contains(&row.name) {
+            vec![UNKNOWN.into()]
+        } else {
+            groups_of(&row.name)
+        },
+        name: row.name,
+        figures: row.figures,
+    });
+    nest(entries.filter(|entry| entry.is_in(view)).collect(), 0)
+}
+
+fn nest(entries: Vec<Entry>, depth: usize) -> Vec<Node<Kind>> {
+    let (mut nodes, mut groups) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
+    for entry in entries {
+        match entry.groups.get(depth) {
+            Some(group) => groups.entry(group.clone()).or_default().push(entry),
+            None => {
+                let Entry { name, figures, .. } = entry;
+                nodes.push(Node { name, figures, data: Kind::Type, children: Vec::new() });
+            }
+        }
+    }
+    for (name, members) in groups {
+        let figures = members.iter().map(|member| member.figures).sum();
+        nodes.push(Node { name, figures, data: Kind::Group, children: nest(members, depth + 1) });
+    }
+    nodes
+}
+
+/// The paths in a name, such as `app::Row` in `Vec<app::Row>`. Those of std are not spelled out.
+fn paths_in(name: &str) -> impl Iterator<Item = &str> {
+    static PATH: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\w+(?:::(?:\w+|\{[^{}]*\}))+").expect("a valid pattern"));
+    PATH.find_iter(name).map(|found| found.as_str())
+}
+
+fn crate_of(path: &str) -> &str {
+    path.split_once("::").map_or(path, |(name, _)| name)
+}

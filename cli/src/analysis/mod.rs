@@ -1,0 +1,7 @@
+//! One module for each question. An analysis takes a snapshot and returns data; it prints nothing.
+
+pub mod coverage;
+pub mod dominators;
+pub mod hierarchy;
+pub mod sites;
+pub mod types;

@@ -1,0 +1,138 @@
+//! The flags that table commands share, and the steps that they all take.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+use heapsight_format::report::path_word;
+use heapsight_format::{Header, Profile, Snapshot};
+use regex::Regex;
+
+use crate::input::{Choice, Run, Source};
+use crate::output::{Format, Report};
+use crate::view::{Sort, View};
+
+const DEFAULT_FOLDER: &str = "heapsight-out";
+
+#[derive(clap::Args)]
+pub struct Flags {
+    /// A snapshot, a run folder, or a folder of runs [default: $HEAPSIGHT_DIR, or heapsight-out]
+    path: Option<PathBuf>,
+    /// Which snapshot of the run: first, last, peak, a number or a label
+    #[arg(long, value_name = "SNAPSHOT")]
+    at: Option<Choice>,
+    /// Show the signed change since this snapshot of the run
+    #[arg(long, value_name = "SNAPSHOT")]
+    since: Option<Choice>,
+    /// The order of the rows
+    #[arg(long, value_name = "KEY", ignore_case = true)]
+    sort: Option<Sort>,
+    /// How many rows to show; 0 for all
+    #[arg(long, value_name = "N")]
+    top: Option<usize>,
+    /// Keep the rows in whose names this is found
+    #[arg(long, value_name = "REGEX")]
+    filter: Option<Regex>,
+    /// How to print the report
+    #[arg(long, value_enum, default_value_t, ignore_case = true)]
+    format: Format,
+}
+
+/// What an analysis found in the chosen snapshot and, with `--since`, in the earlier one.
+pub struct Found<T> {
+    pub now: T,
+    pub before: Option<T>,
+    /// So far, it says what was opened.
+    pub report: Report,
+    pub header: Header,
+    pub source: Source,
+}
+
+impl Flags {
+    /// The view that the flags ask for, with the command's defaults for the rest.
+    pub fn view(&self, top: usize, sort: Sort) -> Result<View> {
+        let is_difference = self.since.is_some();
+        if self.sort == Some(Sort::Growth) && !is_difference {
+            bail!("--sort growth needs --since, to say from which snapshot");
+        }
+        Ok(View {
+            sort: self.sort.unwrap_or(if is_difference { Sort::Growth } else { sort }),
+            top: all_if_zero(self.top.unwrap_or(top)),
+            filter: self.filter.clone(),
+            is_difference,
+        })
+    }
+
+    /// Runs an analysis that needs only sites and types.
+    pub fn on_profile<T>(
+        &self,
+        default: &Choice,
+        analyse: impl Fn(&Header, &Profile) -> T,
+    ) -> Result<Found<T>> {
+        self.on_sources(default, |source| {
+            let (header, profile) = source.profile()?;
+            Ok((analyse(&header, &profile), header))
+        })
+    }
+
+    /// Runs an analysis that needs blocks or the graph. One snapshot is in memory at a time.
+    pub fn on_snapshot<T>(
+        &self,
+        default: &Choice,
+        analyse: impl Fn(&Snapshot) -> Result<T>,
+    ) -> Result<Found<T>> {
+        self.on_sources(default, |source| {
+            let snapshot = source.snapshot()?;
+            let _spinner = source.spinner("Following the pointers");
+            Ok((analyse(&snapshot)?, snapshot.header))
+        })
+    }
+
+    pub fn print(&self, report: Report) -> Result<ExitCode> {
+        report.print(self.format).map(|()| ExitCode::SUCCESS)
+    }
+
+    fn on_sources<T>(
+        &self,
+        default: &Choice,
+        analyse: impl Fn(&Source) -> Result<(T, Header)>,
+    ) -> Result<Found<T>> {
+        let source = Source::find(&self.path()?, self.at.as_ref(), default)?;
+        let earlier = self.since.as_ref().map(|since| Run::find(&source.path)?.choose(since));
+        let earlier = earlier.transpose()?;
+        let (now, header) = analyse(&source)?;
+        let mut found =
+            Found { now, before: None, report: Report::on(&source, &header), header, source };
+        if let Some(earlier) = earlier {
+            let (before, header) = analyse(&earlier)?;
+            found.report.since(&earlier, &header);
+            found.before = Some(before);
+        }
+        Ok(found)
+    }
+
+    fn path(&self) -> Result<PathBuf> {
+        let set = std::env::var_os("HEAPSIGHT_DIR").filter(|folder| !folder.is_empty());
+        let path = self.path.clone().or(set.map(PathBuf::from)).unwrap_or(DEFAULT_FOLDER.into());
+        if path.try_exists().is_ok_and(|exists| !exists) {
+            let hint = match self.path {
+                Some(_) => "`heapsight --help` lists the commands",
+                None => "run a program that has `heapsight::install!();`, or give a path",
+            };
+            bail!("{}: no such file or folder; {hint}", path.display());
+        }
+        Ok(path)
+    }
+}
+
+impl<T> Found<T> {
+    /// Suggests another command on the same snapshot. Any arguments in `command` are already quoted.
+    pub fn suggest(&mut self, command: &str) {
+        self.report.next(format!("heapsight {command} {}", path_word(&self.source.path)));
+    }
+}
+
+/// On the command line, a limit of 0 means none.
+pub fn all_if_zero(limit: usize) -> usize {
+    if limit == 0 { usize::MAX } else { limit }
+}

@@ -1,0 +1,96 @@
+use anyhow::{Result, bail};
+use clap::ValueEnum;
+use heapsight_format::census::{Columns, Figures};
+use heapsight_format::text::{Table, Weight, count};
+use serde::Serialize;
+
+use super::flags::{Flags, Found, all_if_zero};
+use crate::analysis::hierarchy::{Kind, by_generic, by_module, by_trait};
+use crate::input::{Choice, graph_of};
+use crate::output::Report;
+use crate::output::fields::Counts;
+use crate::view::{Node, Sort};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    pub flags: Flags,
+    /// What to group the types by
+    #[arg(long, value_enum, default_value_t, ignore_case = true)]
+    by: By,
+    /// How many levels to show; 0 for all
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    depth: usize,
+    /// Also show the types that have no live blocks
+    #[arg(long, visible_alias = "all")]
+    zeros: bool,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
+enum By {
+    /// Crate, module, type
+    #[default]
+    Module,
+    /// Each generic type, then its instances
+    Generic,
+    /// Each dyn Trait, then the types that are held as it
+    Trait,
+}
+
+#[derive(Default, Serialize)]
+struct Row {
+    depth: usize,
+    name: String,
+    /// None for a group.
+    r#type: Option<String>,
+    #[serde(flatten)]
+    counts: Counts,
+}
+
+pub fn report(args: &Args) -> Result<Report> {
+    let (flags, at) = (&args.flags, &Choice::Largest);
+    let view = flags.view(40, Sort::Bytes)?;
+    let history = args.zeros || view.sort.is_historic();
+    let Found { now, before, mut report, .. } = match args.by {
+        By::Module => flags.on_profile(at, |header, profile| by_module(header, profile, &view))?,
+        By::Generic => {
+            flags.on_profile(at, |header, profile| by_generic(header, profile, &view))?
+        }
+        By::Trait if history => bail!("only live blocks are known to be held as a trait"),
+        By::Trait => flags.on_snapshot(at, |it| Ok(by_trait(it, graph_of(it)?, &view)))?,
+    };
+    let sum = |nodes: &[Node<Kind>]| nodes.iter().map(|node| node.figures).sum::<Figures>();
+    let total = sum(&now).since(before.as_deref().map(sum).unwrap_or_default());
+    let mut nodes = match before {
+        Some(before) => Node::since(now, before, |_| {}),
+        None => now,
+    };
+    if !history && !view.is_difference {
+        Node::keep(&mut nodes, &|node| node.data == Kind::Type && !node.figures.is_empty());
+    }
+    Node::prune(&mut nodes, all_if_zero(args.depth));
+
+    let lines = view.lines(&nodes);
+    let columns = Columns { whole_bytes: total.live_bytes, growth: view.is_difference, history };
+    let mut table = Table::new(&columns.headings(), &["Name"]);
+    for line in &lines {
+        let (weight, name) = match line.node {
+            Some(node) => (Weight::Normal, node.name.clone()),
+            None => (Weight::Faint, format!("({} more)", count(line.rows as u64))),
+        };
+        table.push(weight, columns.cells(line.figures), vec![line.branch.clone() + &name]);
+    }
+    table.push(Weight::Strong, columns.cells(total), vec!["Total".into()]);
+    report.table(table);
+    report.member("total", Counts::new(total, view.is_difference));
+    report.rows(lines.iter().filter_map(|line| {
+        let node = line.node?;
+        Some(Row {
+            depth: line.depth,
+            name: node.name.clone(),
+            r#type: (node.data == Kind::Type).then(|| node.name.clone()),
+            counts: Counts::new(node.figures, view.is_difference),
+        })
+    }));
+    Ok(report)
+}

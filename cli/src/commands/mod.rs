@@ -1,0 +1,52 @@
+//! The command line. A command is a file with its `Args` and a `report` function, and two lines here.
+
+mod dominators;
+mod flags;
+mod hierarchy;
+mod sites;
+mod summary;
+mod types;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+/// Says which code allocated, which types fill a Rust heap, and who holds it.
+///
+/// Add `heapsight::install!();` to a program and run it. Then ask about the snapshots that it wrote.
+/// With no command, this prints the summary.
+#[derive(Parser)]
+#[command(name = "heapsight", version, args_conflicts_with_subcommands = true)]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    summary: summary::Args,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// What is going on: totals, and the largest types, sites and holders
+    Summary(summary::Args),
+    /// Which code allocates
+    Sites(sites::Args),
+    /// Which types fill the heap, and where they were allocated
+    Types(types::Args),
+    /// Types, grouped by module, by generic type or by trait
+    Hierarchy(hierarchy::Args),
+    /// Who holds the memory: what each variable, field and task keeps alive
+    Dominators(dominators::Args),
+}
+
+impl Cli {
+    pub fn run(self) -> Result<ExitCode> {
+        match self.command.unwrap_or(Command::Summary(self.summary)) {
+            Command::Summary(args) => args.flags.print(summary::report(&args)?),
+            Command::Sites(args) => args.flags.print(sites::report(&args)?),
+            Command::Types(args) => args.flags.print(types::report(&args)?),
+            Command::Hierarchy(args) => args.flags.print(hierarchy::report(&args)?),
+            Command::Dominators(args) => args.flags.print(dominators::report(&args)?),
+        }
+    }
+}

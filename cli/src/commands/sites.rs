@@ -1,0 +1,91 @@
+use anyhow::Result;
+use heapsight_format::census::callers::innermost;
+use heapsight_format::census::{Columns, Figures};
+use heapsight_format::text::{Table, Weight, counted};
+use serde::Serialize;
+
+use super::flags::{Flags, Found};
+use crate::analysis::sites::{SiteRow, since, sites};
+use crate::input::Choice;
+use crate::output::Report;
+use crate::output::fields::{Counts, Site};
+use crate::view::{Sort, View};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    pub flags: Flags,
+    /// How many frames tell one site from another; 0 for all
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    depth: usize,
+}
+
+#[derive(Default, Serialize)]
+struct Row {
+    #[serde(flatten)]
+    site: Site,
+    r#type: String,
+    #[serde(flatten)]
+    counts: Counts,
+}
+
+pub fn report(args: &Args) -> Result<Report> {
+    let view = args.flags.view(20, Sort::TotalBytes)?;
+    let Found { now, before, mut report, .. } =
+        args.flags.on_profile(&Choice::Last, |_, profile| sites(profile, args.depth))?;
+    let mut rows = match before {
+        Some(before) => since(now, before, args.depth),
+        None => now,
+    };
+    rows.retain(|row| !view.is_difference || row.figures.has_changed());
+    let rows = arrange(rows, &view, args.depth);
+    let counts = |figures| Counts::new(figures, view.is_difference);
+    let (shown, rest) = view.cut(&rows);
+    report.table(table(&rows, &view, args.depth));
+    report.member("total", counts(sum(&rows)));
+    report.member("omitted_rows", rest.len());
+    report.rows(shown.iter().map(|row| Row {
+        site: Site::new(&row.stack),
+        r#type: row.type_name.clone(),
+        counts: counts(row.figures),
+    }));
+    Ok(report)
+}
+
+pub fn arrange(mut rows: Vec<SiteRow>, view: &View, depth: usize) -> Vec<SiteRow> {
+    let names = |row: &SiteRow| -> Vec<_> {
+        let frames = innermost(&row.stack, depth).iter().map(ToString::to_string);
+        frames.chain([row.type_name.clone()]).collect()
+    };
+    rows.retain(|row| {
+        let functions = innermost(&row.stack, depth).iter().map(|frame| &frame.function);
+        view.admits(functions) || view.admits(names(row))
+    });
+    view.arrange(&mut rows, |row| (&row.figures, names(row).join(" ")));
+    rows
+}
+
+pub fn table(rows: &[SiteRow], view: &View, depth: usize) -> Table {
+    let total = sum(rows);
+    let columns =
+        Columns { whole_bytes: total.live_bytes, growth: view.is_difference, history: true };
+    let mut table = Table::new(&columns.headings(), &["Site", "Type"]);
+    let (shown, rest) = view.cut(rows);
+    for row in shown {
+        let names = vec![row.stack[0].to_string(), row.type_name.clone()];
+        table.push(Weight::Normal, columns.cells(row.figures), names);
+        for caller in &innermost(&row.stack, depth)[1..] {
+            table.push(Weight::Faint, vec![], vec![format!("  from {caller}")]);
+        }
+    }
+    if !rest.is_empty() {
+        let name = format!("({})", counted(rest.len() as u64, "more site"));
+        table.push(Weight::Faint, columns.cells(sum(rest)), vec![name]);
+    }
+    table.push(Weight::Strong, columns.cells(total), vec!["Total".into()]);
+    table
+}
+
+fn sum(rows: &[SiteRow]) -> Figures {
+    rows.iter().map(|row| row.figures).sum()
+}

@@ -1,0 +1,74 @@
+use anyhow::Result;
+use heapsight_format::Census;
+use heapsight_format::text::shell_word;
+use serde::Serialize;
+
+use super::flags::{Flags, Found};
+use crate::analysis::types::arrange;
+use crate::input::Choice;
+use crate::output::Report;
+use crate::output::fields::{Counts, Site};
+use crate::view::{Sort, View};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    pub flags: Flags,
+    /// How many frames tell one site from another; 0 for all
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    depth: usize,
+    /// How many sites to show under each type [default: 3, or all with --top 0]
+    #[arg(long, value_name = "N")]
+    sites: Option<usize>,
+    /// Also show the types and sites that have no live blocks, or no change
+    #[arg(long, visible_alias = "all")]
+    zeros: bool,
+}
+
+#[derive(Default, Serialize)]
+pub struct Row {
+    r#type: String,
+    #[serde(flatten)]
+    counts: Counts,
+    sites: Vec<SiteRow>,
+}
+
+#[derive(Serialize)]
+struct SiteRow {
+    #[serde(flatten)]
+    site: Site,
+    #[serde(flatten)]
+    counts: Counts,
+}
+
+pub fn report(args: &Args) -> Result<Report> {
+    let view = args.flags.view(20, Sort::Bytes)?;
+    let mut found = args.flags.on_profile(&Choice::Largest, |header, profile| {
+        Census::with_freed(header, profile, args.depth)
+    })?;
+    let census = match &found.before {
+        Some(before) => found.now.since(before),
+        None => std::mem::take(&mut found.now),
+    };
+    let census = arrange(census, &view, args.zeros);
+    if let Some(first) = census.rows.first() {
+        let pattern = shell_word(regex::escape(&first.name).as_bytes());
+        found.suggest(&format!("dominators --filter={pattern}"));
+    }
+    let Found { mut report, .. } = found;
+    let sites = args.sites.unwrap_or(if view.top == usize::MAX { usize::MAX } else { 3 });
+    report.table(census.table(view.top, sites, args.zeros || view.sort.is_historic()));
+    report.member("total", Counts::new(census.total(), view.is_difference));
+    report.member("omitted_rows", view.cut(&census.rows).1.len());
+    report.rows(rows(&census, &view, sites));
+    Ok(report)
+}
+
+pub fn rows(census: &Census, view: &View, sites: usize) -> impl Iterator<Item = Row> {
+    let counts = move |figures| Counts::new(figures, view.is_difference);
+    view.cut(&census.rows).0.iter().map(move |row| {
+        let sites = row.sites.iter().take(sites);
+        let sites = sites.map(|s| SiteRow { site: Site::new(&s.stack), counts: counts(s.figures) });
+        Row { r#type: row.name.clone(), counts: counts(row.figures), sites: sites.collect() }
+    })
+}

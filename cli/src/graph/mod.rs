@@ -1,0 +1,17 @@
+//! Algorithms on graphs whose nodes are numbers. They know nothing of heaps, and never recurse.
+
+mod adjacency;
+mod components;
+mod dominators;
+mod order;
+
+#[cfg(test)]
+mod tests;
+
+pub use adjacency::Adjacency;
+pub use components::Components;
+pub use dominators::DominatorTree;
+pub use order::Order;
+
+/// Stands for no node.
+const NONE: u32 = u32::MAX;

@@ -1,0 +1,125 @@
+use heapsight_format::{Edge, EdgeKind, Graph, RootKind, Task, TaskState};
+
+use crate::graph::{Adjacency, Components, DominatorTree};
+
+/// The part of a graph that keeps blocks alive, with a way to every block.
+///
+/// A task that has not finished is a root: it lives until it ends, whoever has its handle. Blocks that
+/// no root reaches hold only each other, so they take nothing from what a root retains.
+pub struct Holding<'a> {
+    pub graph: &'a Graph,
+    /// By block.
+    pub reach: Vec<Reach>,
+    /// The fewest blocks from which all the [`Reach::Unreached`] can be reached: those that nothing
+    /// holds, and one of each cycle that nothing else holds.
+    pub orphans: Vec<u32>,
+}
+
+/// The best way from a root to a block.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reach {
+    /// It is a task that has not finished.
+    Task,
+    /// From a variable or a task, with no guess on the way.
+    Named,
+    /// With no guess, but from a holder that has no name.
+    Unnamed,
+    /// Every way has a scanned pointer in it.
+    Guessed,
+    Unreached,
+}
+
+impl<'a> Holding<'a> {
+    pub fn of(graph: &'a Graph) -> Self {
+        let reach = vec![Reach::Unreached; graph.block_count()];
+        let mut holding = Self { graph, reach, orphans: Vec::new() };
+        holding.reach_from_roots();
+        holding.find_orphans();
+        holding
+    }
+
+    /// The edges by which a node keeps blocks alive.
+    #[inline]
+    pub fn edges_of(&self, node: u32) -> impl Iterator<Item = &'a Edge> + Clone {
+        let is_unreached = self.reach.get(node as usize) == Some(&Reach::Unreached);
+        self.graph.edges_of(node as usize).iter().filter(move |edge| {
+            edge.kind.holds()
+                && match self.reach[edge.target.index()] {
+                    Reach::Task => false,
+                    reach => !is_unreached || reach == Reach::Unreached,
+                }
+        })
+    }
+
+    /// The node after the graph's own. It holds the roots, the unfinished tasks and the orphans.
+    pub fn top(&self) -> u32 {
+        self.graph.node_count() as u32
+    }
+
+    pub fn dominators(&self) -> DominatorTree {
+        DominatorTree::of(self.top() as usize + 1, self.top(), |node, visit| {
+            if node == self.top() {
+                let roots = self.graph.block_count() as u32..self.top();
+                let tasks = self.unfinished_tasks().map(|task| task.block.0);
+                roots.chain(tasks).chain(self.orphans.iter().copied()).for_each(visit);
+            } else {
+                self.edges_of(node).for_each(|edge| visit(edge.target.0));
+            }
+        })
+    }
+
+    pub fn unfinished_tasks(&self) -> impl Iterator<Item = &'a Task> + use<'a> {
+        self.graph.tasks.iter().filter(|task| task.state != TaskState::Finished)
+    }
+
+    fn reach_from_roots(&mut self) {
+        let (mut named, mut unnamed, mut guessed) = (Vec::new(), Vec::new(), Vec::new());
+        for task in self.unfinished_tasks() {
+            self.reach[task.block.index()] = Reach::Task;
+            named.push(task.block.0);
+        }
+        for (node, root) in (self.graph.block_count() as u32..).zip(&self.graph.roots) {
+            match root.kind {
+                RootKind::Static | RootKind::ThreadLocal | RootKind::Local => named.push(node),
+                RootKind::Stack | RootKind::Unknown => unnamed.push(node),
+            }
+        }
+        self.spread(Reach::Named, named, &mut guessed);
+        self.spread(Reach::Unnamed, unnamed, &mut guessed);
+        self.spread(Reach::Guessed, guessed, &mut Vec::new());
+    }
+
+    /// Marks all that `pending` holds. Unless guesses count, the nodes that have some are put aside.
+    fn spread(&mut self, reach: Reach, mut pending: Vec<u32>, with_guesses: &mut Vec<u32>) {
+        while let Some(node) = pending.pop() {
+            for edge in self.graph.edges_of(node as usize) {
+                let target = &mut self.reach[edge.target.index()];
+                if !edge.kind.holds() || *target != Reach::Unreached {
+                    continue;
+                }
+                if edge.kind != EdgeKind::Guessed || reach == Reach::Guessed {
+                    *target = reach;
+                    pending.push(edge.target.0);
+                } else if with_guesses.last() != Some(&node) {
+                    with_guesses.push(node);
+                }
+            }
+        }
+    }
+
+    fn find_orphans(&mut self) {
+        let count = self.reach.len();
+        let unreached = (0..count as u32).filter(|&b| self.reach[b as usize] == Reach::Unreached);
+        let edges = unreached.clone().flat_map(|b| self.edges_of(b).map(move |e| (b, e.target.0)));
+        let graph = Adjacency::new(count, edges);
+        let Components { nodes, ids } = Components::of(&graph, unreached);
+        let mut is_held = vec![false; count];
+        for component in nodes.chunk_by(|&a, &b| ids[a as usize] == ids[b as usize]) {
+            if !component.iter().any(|&block| is_held[block as usize]) {
+                self.orphans.push(component[0]);
+            }
+            let targets = component.iter().flat_map(|&block| graph.of(block));
+            targets.for_each(|&target| is_held[target as usize] = true);
+        }
+    }
+}

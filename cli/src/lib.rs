@@ -1,0 +1,19 @@
+//! The `heapsight` command as a library. Each module uses only those listed before it.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | [`input`] | Finds and reads the snapshot that a command line means. |
+//! | [`graph`] | Dominators and components of plain graphs. |
+//! | [`heap`] | Which edges hold, and who holds each block by which path. |
+//! | [`view`] | Sorts, filters and cuts rows and trees. |
+//! | [`analysis`] | One module for each question. Returns data. |
+//! | [`output`] | Prints a report as text, JSON, CSV or Markdown. |
+//! | [`commands`] | One file for each command: its flags, and how its data becomes a report. |
+
+pub mod analysis;
+pub mod commands;
+pub mod graph;
+pub mod heap;
+pub mod input;
+pub mod output;
+pub mod view;

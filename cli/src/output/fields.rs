@@ -1,0 +1,105 @@
+//! The pieces that JSON rows are made of, so that a figure has one name everywhere.
+
+use heapsight_format::census::Figures;
+use heapsight_format::{Frame, Header, Level, report};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::input::Source;
+
+/// A census's figures. Flatten it into a row.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Counts {
+    live_blocks: u64,
+    live_bytes: u64,
+    average_bytes: u64,
+    total_blocks: u64,
+    total_bytes: u64,
+    peak_bytes: u64,
+    #[serde(flatten)]
+    growth: Option<Growth>,
+}
+
+/// Present only with `--since`. Flatten it into a row.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+pub struct Growth {
+    growth_blocks: i64,
+    growth_bytes: i64,
+}
+
+/// A line of code.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Place {
+    function: String,
+    file: Option<String>,
+    line: Option<u32>,
+}
+
+/// `site` and `stack`. Flatten it into a row.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Site {
+    site: Option<Place>,
+    stack: Vec<Place>,
+}
+
+impl Counts {
+    pub fn new(figures: Figures, is_difference: bool) -> Self {
+        let Figures { live_blocks, live_bytes, total_blocks, total_bytes, peak_bytes, .. } =
+            figures;
+        let (average_bytes, growth) =
+            (figures.average_bytes(), Growth::new(figures, is_difference));
+        Self {
+            live_blocks,
+            live_bytes,
+            average_bytes,
+            total_blocks,
+            total_bytes,
+            peak_bytes,
+            growth,
+        }
+    }
+}
+
+impl Growth {
+    pub fn new(figures: Figures, is_difference: bool) -> Option<Self> {
+        let Figures { growth_blocks, growth_bytes, .. } = figures;
+        is_difference.then_some(Self { growth_blocks, growth_bytes })
+    }
+}
+
+impl From<&Frame> for Place {
+    fn from(frame: &Frame) -> Self {
+        Self { function: frame.function.clone(), file: frame.file.clone(), line: frame.line }
+    }
+}
+
+impl Site {
+    pub fn new(stack: &[Frame]) -> Self {
+        Self {
+            site: stack.first().map(Place::from),
+            stack: stack.iter().map(Place::from).collect(),
+        }
+    }
+}
+
+/// What was opened.
+pub(super) fn snapshot(source: &Source, header: &Header) -> Value {
+    let level = match header.level {
+        Level::Stripped => "stripped",
+        Level::Symbols => "symbols",
+        Level::LineTables => "line-tables",
+        Level::Full => "full",
+    };
+    json!({
+        "file": source.path.to_string_lossy(),
+        "program": header.run.program,
+        "pid": header.run.pid,
+        "number": header.number,
+        "label": header.label,
+        "trigger": format!("{:?}", header.trigger).to_lowercase(),
+        "taken_ms": header.taken.ms(),
+        "level": level,
+        "build": report::build(header.level),
+        "gaps": header.gaps,
+    })
+}

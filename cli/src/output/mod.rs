@@ -1,0 +1,115 @@
+//! A command's answer, and the four ways to print it.
+
+mod data;
+pub mod fields;
+mod prose;
+
+use std::io::{self, BufWriter, ErrorKind, Write};
+
+use anyhow::{Context, Result};
+use clap::ValueEnum;
+use heapsight_format::text::Table;
+use heapsight_format::{Header, report};
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+use crate::input::Source;
+
+/// What a command has to say: once for people, and once for programs.
+#[derive(Clone, Debug, Default)]
+pub struct Report {
+    /// The first lines: what was opened, and how much it can tell.
+    preamble: Vec<String>,
+    parts: Vec<Part>,
+    /// The command that looks further.
+    next: Option<String>,
+    /// The members of the JSON object, but for `rows`.
+    members: Map<String, Value>,
+    rows: Vec<Value>,
+    /// A row with no content, which gives CSV its headings when there are no rows.
+    blank_row: Value,
+}
+
+#[derive(Clone, Debug)]
+enum Part {
+    Lines(Vec<String>),
+    Table(Table),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    #[default]
+    Text,
+    Json,
+    Csv,
+    #[value(alias = "md")]
+    Markdown,
+}
+
+impl Report {
+    /// Starts a report on a snapshot.
+    pub fn on(source: &Source, header: &Header) -> Self {
+        let mut preamble = vec![report::title(header, source.last_number)];
+        preamble.push(report::build(header.level));
+        preamble.extend(header.gaps.iter().map(|gap| report::gap(gap)));
+        let mut report = Self { preamble, ..Self::default() };
+        report.member("snapshot", fields::snapshot(source, header));
+        report
+    }
+
+    /// Says which snapshot the growth is counted from.
+    pub fn since(&mut self, source: &Source, header: &Header) {
+        self.preamble.insert(1, format!("Growth is since {}.", report::which(header, None)));
+        self.member("since", fields::snapshot(source, header));
+    }
+
+    /// Adds a paragraph for people.
+    pub fn lines(&mut self, lines: impl IntoIterator<Item = String>) {
+        self.parts.push(Part::Lines(lines.into_iter().collect()));
+    }
+
+    /// Adds a table for people.
+    pub fn table(&mut self, table: Table) {
+        self.parts.push(Part::Table(table));
+    }
+
+    /// Suggests a command to people. Its arguments are already quoted.
+    pub fn next(&mut self, command: String) {
+        self.next = Some(command);
+    }
+
+    /// Adds a member to the JSON object.
+    pub fn member(&mut self, name: &str, value: impl Serialize) {
+        self.members.insert(name.into(), to_value(value));
+    }
+
+    /// Sets the rows of JSON and CSV.
+    pub fn rows<R: Serialize + Default>(&mut self, rows: impl IntoIterator<Item = R>) {
+        self.rows = rows.into_iter().map(to_value).collect();
+        self.blank_row = to_value(R::default());
+    }
+
+    /// Prints to stdout, in colour if that is a terminal. A reader that has left is no error.
+    pub fn print(&self, format: Format) -> Result<()> {
+        let stdout = io::stdout().lock();
+        let colour = anstream::AutoStream::choice(&stdout) != anstream::ColorChoice::Never;
+        let mut out = BufWriter::new(stdout);
+        match self.write(format, colour, &mut out).and_then(|()| out.flush()) {
+            Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+            result => result.context("cannot write the report"),
+        }
+    }
+
+    pub fn write(&self, format: Format, colour: bool, out: &mut impl Write) -> io::Result<()> {
+        match format {
+            Format::Text => prose::text(self, colour, out),
+            Format::Markdown => prose::markdown(self, out),
+            Format::Json => data::json(self, out),
+            Format::Csv => data::csv(self, out),
+        }
+    }
+}
+
+fn to_value(value: impl Serialize) -> Value {
+    serde_json::to_value(value).expect("reports hold plain data with strings as keys")
+}

@@ -1,0 +1,93 @@
+//! Which rows to show, and in which order.
+
+mod tree;
+
+use std::cmp::Reverse;
+
+use clap::ValueEnum;
+use heapsight_format::census::Figures;
+use regex::Regex;
+pub use tree::{Line, Node};
+
+/// What the shared flags of a table command ask for.
+#[derive(Clone, Debug)]
+pub struct View {
+    pub sort: Sort,
+    /// How many rows to show.
+    pub top: usize,
+    pub filter: Option<Regex>,
+    /// Whether the rows are a change since an earlier snapshot.
+    pub is_difference: bool,
+}
+
+/// Each figure also goes by its names in JSON.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Sort {
+    /// Live or retained bytes
+    #[value(aliases = ["size", "live", "live_bytes", "live-bytes"])]
+    #[value(aliases = ["retained", "retained_bytes", "retained-bytes"])]
+    Bytes,
+    /// Live or retained blocks
+    #[value(aliases = ["blocks", "live_blocks", "live-blocks", "retained_blocks", "retained-blocks"])]
+    Count,
+    /// Alphabetically
+    #[value(aliases = ["type", "site", "path"])]
+    Name,
+    /// The size of the average live block
+    #[value(aliases = ["average_bytes", "average-bytes"])]
+    Average,
+    /// Bytes allocated since the start
+    #[value(aliases = ["total", "total_bytes"])]
+    TotalBytes,
+    /// Blocks allocated since the start
+    #[value(aliases = ["allocations", "total_blocks"])]
+    TotalBlocks,
+    /// Bytes live when the heap was largest
+    #[value(aliases = ["peak_bytes", "peak-bytes"])]
+    Peak,
+    /// The change in bytes, up or down; needs --since
+    #[value(aliases = ["growth_bytes", "growth-bytes"])]
+    Growth,
+}
+
+impl View {
+    /// Whether the filter finds something in any of a row's names.
+    pub fn admits(&self, names: impl IntoIterator<Item = impl AsRef<str>>) -> bool {
+        let Some(filter) = &self.filter else { return true };
+        names.into_iter().any(|name| filter.is_match(name.as_ref()))
+    }
+
+    /// Sorts rows by their figures, or by their names, which also break ties.
+    pub fn arrange<T>(&self, rows: &mut [T], key: impl Fn(&T) -> (&Figures, String)) {
+        rows.sort_by_cached_key(|row| {
+            let (figures, name) = key(row);
+            (Reverse((self.sort != Sort::Name).then(|| self.sort.key(figures))), name)
+        });
+    }
+
+    /// The rows to show, and the rest.
+    pub fn cut<'a, T>(&self, rows: &'a [T]) -> (&'a [T], &'a [T]) {
+        rows.split_at(self.top.min(rows.len()))
+    }
+}
+
+impl Sort {
+    /// Greater for the row that matters more. Where names give the order, bytes say what matters.
+    pub fn key(self, figures: &Figures) -> [u64; 3] {
+        let first = match self {
+            Self::Bytes | Self::Name => figures.live_bytes,
+            Self::Count => figures.live_blocks,
+            Self::Average => figures.average_bytes(),
+            Self::TotalBytes => figures.total_bytes,
+            Self::TotalBlocks => figures.total_blocks,
+            Self::Peak => figures.peak_bytes,
+            Self::Growth => figures.growth_bytes.unsigned_abs(),
+        };
+        [first, figures.live_bytes, figures.total_bytes]
+    }
+
+    /// Whether it ranks by blocks that may have been freed since.
+    pub fn is_historic(self) -> bool {
+        matches!(self, Self::TotalBytes | Self::TotalBlocks | Self::Peak)
+    }
+}

@@ -1,0 +1,124 @@
+//! Trees of rows. Whoever builds one bounds its depth, so these functions may recurse.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap, HashSet};
+use std::ptr;
+
+use heapsight_format::census::Figures;
+
+use super::View;
+
+/// A row with the rows beneath it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Node<T> {
+    /// Tells it from its siblings, and finds it again in another snapshot.
+    pub name: String,
+    /// Of the whole subtree.
+    pub figures: Figures,
+    pub data: T,
+    pub children: Vec<Node<T>>,
+}
+
+/// A line of a tree as it is shown.
+pub struct Line<'a, T> {
+    pub depth: usize,
+    /// The drawing to the left of the name, such as `│ └ `.
+    pub branch: String,
+    /// None for the line that sums up the siblings that are left out.
+    pub node: Option<&'a Node<T>>,
+    pub figures: Figures,
+    /// How many siblings the line stands for.
+    pub rows: usize,
+}
+
+impl<T> Node<T> {
+    /// The `later` trees with their growth from the `earlier`, and without what has not changed.
+    /// `forget` clears the figures in the data of a node that is gone.
+    pub fn since(later: Vec<Self>, earlier: Vec<Self>, forget: fn(&mut T)) -> Vec<Self> {
+        let mut before = BTreeMap::<_, Vec<_>>::new();
+        for node in earlier.into_iter().rev() {
+            before.entry(node.name.clone()).or_default().push(node);
+        }
+        let mut nodes = Vec::new();
+        for mut node in later {
+            let old = before.get_mut(&node.name).and_then(Vec::pop);
+            let (figures, children) =
+                old.map(|old| (old.figures, old.children)).unwrap_or_default();
+            node.figures = node.figures.since(figures);
+            node.children = Self::since(node.children, children, forget);
+            nodes.push(node);
+        }
+        for mut gone in before.into_values().flatten() {
+            forget(&mut gone.data);
+            gone.figures = Figures::default().since(gone.figures);
+            gone.children = Self::since(Vec::new(), gone.children, forget);
+            nodes.push(gone);
+        }
+        nodes.retain(|node| node.figures.has_changed() || !node.children.is_empty());
+        nodes
+    }
+
+    /// Keeps the nodes that match, with all above and beneath them.
+    pub fn keep(nodes: &mut Vec<Self>, matches: &impl Fn(&Self) -> bool) {
+        nodes.retain_mut(|node| {
+            matches(node) || {
+                Self::keep(&mut node.children, matches);
+                !node.children.is_empty()
+            }
+        });
+    }
+
+    /// Cuts off all beneath the first `levels`.
+    pub fn prune(nodes: &mut Vec<Self>, levels: usize) {
+        match levels {
+            0 => nodes.clear(),
+            _ => nodes.iter_mut().for_each(|node| Self::prune(&mut node.children, levels - 1)),
+        }
+    }
+}
+
+impl View {
+    /// The `top` rows that matter most at any depth, each beneath its parent.
+    pub fn lines<'a, T>(&self, nodes: &'a [Node<T>]) -> Vec<Line<'a, T>> {
+        let (mut met, mut shown) = (Vec::new(), HashSet::new());
+        let mut candidates = BinaryHeap::new();
+        let mut children = nodes;
+        while shown.len() < self.top {
+            for child in children {
+                candidates.push((self.sort.key(&child.figures), Reverse(met.len())));
+                met.push(child);
+            }
+            let Some((_, Reverse(best))) = candidates.pop() else { break };
+            shown.insert(ptr::from_ref(met[best]));
+            children = &met[best].children;
+        }
+        self.draw(nodes, 0, "", &shown)
+    }
+
+    fn draw<'a, T>(
+        &self,
+        siblings: &'a [Node<T>],
+        depth: usize,
+        indent: &str,
+        shown: &HashSet<*const Node<T>>,
+    ) -> Vec<Line<'a, T>> {
+        let (mut nodes, rest): (Vec<_>, Vec<_>) =
+            siblings.iter().partition(|&node| shown.contains(&ptr::from_ref(node)));
+        self.arrange(&mut nodes, |node| (&node.figures, node.name.clone()));
+        let drawn = |part| if depth == 0 { String::new() } else { [indent, part].concat() };
+        let mut lines = Vec::new();
+        for (position, &node) in nodes.iter().enumerate() {
+            let is_last = position + 1 == siblings.len();
+            let (branch, indent) = if is_last { ("└ ", "  ") } else { ("├ ", "│ ") };
+            let (branch, figures) = (drawn(branch), node.figures);
+            lines.push(Line { depth, branch, node: Some(node), figures, rows: 1 });
+            lines.extend(self.draw(&node.children, depth + 1, &drawn(indent), shown));
+        }
+        if !nodes.is_empty() && !rest.is_empty() {
+            let figures = rest.iter().map(|node| node.figures).sum();
+            lines
+                .push(Line { depth, branch: drawn("└ "), node: None, figures, rows: rest.len() });
+        }
+        lines
+    }
+}

@@ -1,0 +1,8 @@
+//! The CLI on snapshots that are built in code, so that every figure is known.
+
+mod commands;
+mod formats;
+mod holders;
+mod input;
+mod runs;
+mod sketch;
