@@ -2,5 +2,6 @@
 
 mod dhat;
 mod recording;
+mod shop;
 mod snapshots;
 mod support;
