@@ -3,5 +3,6 @@
 mod dhat;
 mod recording;
 mod shop;
+mod reports;
 mod snapshots;
 mod support;

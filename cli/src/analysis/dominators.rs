@@ -23,6 +23,7 @@ pub struct Held {
     pub is_recursive: bool,
     /// The paths of those who share it.
     pub sharers: Vec<String>,
+    pub has_more_sharers: bool,
     /// For tasks, where most of them wait, and how many do.
     pub waiting: Option<(Frame, u64)>,
 }
@@ -69,11 +70,12 @@ fn describe(snapshot: &Snapshot, holders: &Holders, id: HolderId) -> Held {
     let label = match holder.step {
         Step::Field(step) => step.into(),
         Step::Guess(_) => "~> (guessed)".into(),
+        Step::Deeper => "(deeper)".into(),
         Step::Orphan(_) => "(held by nothing else)".into(),
         // No single path retains it, so it goes by all of them.
         Step::Shared { .. } => {
             path = format!("shared by {}", listed(&sharers, holder));
-            path.clone()
+            "(shared)".into()
         }
         Step::Top | Step::Root(_) | Step::Task(_) | Step::NoRoot => path.clone(),
     };
@@ -88,6 +90,7 @@ fn describe(snapshot: &Snapshot, holders: &Holders, id: HolderId) -> Held {
         shared_bytes: holder.shared_bytes,
         is_recursive: holder.is_recursive,
         sharers,
+        has_more_sharers: holder.has_more_sharers,
         waiting: None,
     }
 }

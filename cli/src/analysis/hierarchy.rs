@@ -23,6 +23,8 @@ const UNKNOWN: &str = "(unknown type)";
 /// Crates, their modules, and the types that name something in them.
 pub fn by_module(header: &Header, profile: &Profile, view: &View) -> Vec<Node<Kind>> {
     let own_functions = profile.frames.iter().filter(|frame| frame.origin == Origin::User);
+    // `<theirs::Type as ours::Trait>::method` does not start with its own crate.
+    let own_functions = own_functions.filter(|frame| !frame.function.starts_with('<'));
     let own_paths = own_functions.filter_map(|frame| paths_in(&frame.function).next());
     let program = header.run.program.replace('-', "_");
     let own_crates: HashSet<_> = own_paths.map(crate_of).chain([program.as_str()]).collect();
@@ -109,11 +111,11 @@ fn nest(entries: Vec<Entry>, depth: usize) -> Vec<Node<Kind>> {
     nodes
 }
 
-/// The paths in a name, such as `app::Row` in `Vec<app::Row>`. Those of std are not spelled out.
+/// The paths in a name, such as `app::Row` in `Vec<app::Row>`. Of std's, only `mpsc` is spelled out.
 fn paths_in(name: &str) -> impl Iterator<Item = &str> {
     static PATH: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"\w+(?:::(?:\w+|\{[^{}]*\}))+").expect("a valid pattern"));
-    PATH.find_iter(name).map(|found| found.as_str())
+    PATH.find_iter(name).map(|found| found.as_str()).filter(|path| crate_of(path) != "mpsc")
 }
 
 fn crate_of(path: &str) -> &str {

@@ -1,19 +1,14 @@
 //! Which types fill the heap?
 
 use heapsight_format::Census;
-use heapsight_format::census::Figures;
 
 use crate::view::{Sort, View};
 
-/// Filters and sorts a census. Unless `with_zeros`, it loses the rows that have nothing to say: those
-/// with no live blocks or, in a difference, no change.
+/// Filters and sorts a census. Unless `with_zeros`, it loses the rows that have no live blocks.
 pub fn arrange(mut census: Census, view: &View, with_zeros: bool) -> Census {
     census.rows.retain(|row| view.admits([&row.name]));
-    if !with_zeros && view.is_difference {
-        census.rows.retain(|row| row.sites.iter().any(|site| site.figures.has_changed()));
-    }
     if !with_zeros && !view.sort.is_historic() {
-        census.retain(|figures: &Figures| !figures.is_empty());
+        census.retain(|figures| !figures.is_empty());
     }
     census.rank_by(|figures| view.sort.key(figures));
     if view.sort == Sort::Name {

@@ -75,7 +75,16 @@ pub fn select(
     Node::keep(&mut nodes, &|Node { data, .. }| {
         view.admits([&data.path].into_iter().chain(&data.type_name).chain(&data.sharers))
     });
+    if view.filter.is_none() && view.top != usize::MAX {
+        nodes.iter_mut().for_each(drop_mere_sharers);
+    }
     nodes
+}
+
+/// Fields that retain nothing are named where their share is shown, and need no rows of their own.
+fn drop_mere_sharers(node: &mut Node<Held>) {
+    node.children.retain(|child| !child.figures.is_empty());
+    node.children.iter_mut().for_each(drop_mere_sharers);
 }
 
 pub fn table(lines: &[Line<Held>], view: &View, whole_bytes: u64) -> Table {
@@ -92,6 +101,10 @@ pub fn table(lines: &[Line<Held>], view: &View, whole_bytes: u64) -> Table {
             Some(node) => {
                 let names = vec![format!("{branch}{}", node.data.label), remarks(node)];
                 table.push(Weight::Normal, cells, names);
+                let more = node.data.has_more_sharers.then_some("others");
+                for sharer in node.data.sharers.iter().map(String::as_str).chain(more) {
+                    table.push(Weight::Faint, vec![], vec![format!("{}by {sharer}", line.indent)]);
+                }
             }
             None => {
                 let name = format!("{branch}({} more)", count(line.rows as u64));
@@ -145,7 +158,9 @@ fn remarks(node: &Node<Held>) -> String {
             _ => format!("{some}waiting in {}", frame.function),
         });
     }
-    if held.shared_bytes > 0 {
+    let is_said_beneath =
+        node.children.iter().any(|child| child.data.shared_bytes == held.shared_bytes);
+    if held.shared_bytes > 0 && !is_said_beneath {
         remarks.push(format!("shares {} more", bytes(held.shared_bytes)));
     }
     // Beneath a guess, all is guessed.

@@ -30,15 +30,15 @@ struct Row {
 }
 
 pub fn report(args: &Args) -> Result<Report> {
-    let view = args.flags.view(20, Sort::TotalBytes)?;
+    let mut view = args.flags.view(20, Sort::TotalBytes)?;
     let Found { now, before, mut report, .. } =
         args.flags.on_profile(&Choice::Last, |_, profile| sites(profile, args.depth))?;
-    let mut rows = match before {
+    let rows = match before {
         Some(before) => since(now, before, args.depth),
         None => now,
     };
-    rows.retain(|row| !view.is_difference || row.figures.has_changed());
-    let rows = arrange(rows, &view, args.depth);
+    let mut rows = arrange(rows, &view, args.depth);
+    view.hide_unchanged(&mut rows, |row| row.figures.has_changed());
     let counts = |figures| Counts::new(figures, view.is_difference);
     let (shown, rest) = view.cut(&rows);
     report.table(table(&rows, &view, args.depth));

@@ -42,7 +42,7 @@ struct SiteRow {
 }
 
 pub fn report(args: &Args) -> Result<Report> {
-    let view = args.flags.view(20, Sort::Bytes)?;
+    let mut view = args.flags.view(20, Sort::Bytes)?;
     let mut found = args.flags.on_profile(&Choice::Largest, |header, profile| {
         Census::with_freed(header, profile, args.depth)
     })?;
@@ -50,13 +50,14 @@ pub fn report(args: &Args) -> Result<Report> {
         Some(before) => found.now.since(before),
         None => std::mem::take(&mut found.now),
     };
-    let census = arrange(census, &view, args.zeros);
+    let sites = args.sites.unwrap_or(if view.top == usize::MAX { usize::MAX } else { 3 });
+    let mut census = arrange(census, &view, args.zeros);
+    view.hide_unchanged(&mut census.rows, |row| args.zeros || row.figures.has_changed());
     if let Some(first) = census.rows.first() {
         let pattern = shell_word(regex::escape(&first.name).as_bytes());
         found.suggest(&format!("dominators --filter={pattern}"));
     }
     let Found { mut report, .. } = found;
-    let sites = args.sites.unwrap_or(if view.top == usize::MAX { usize::MAX } else { 3 });
     report.table(census.table(view.top, sites, args.zeros || view.sort.is_historic()));
     report.member("total", Counts::new(census.total(), view.is_difference));
     report.member("omitted_rows", view.cut(&census.rows).1.len());

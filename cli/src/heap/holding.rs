@@ -1,3 +1,5 @@
+use std::collections::VecDeque;
+
 use heapsight_format::{Edge, EdgeKind, Graph, RootKind, Task, TaskState};
 
 use crate::graph::{Adjacency, Components, DominatorTree};
@@ -89,9 +91,11 @@ impl<'a> Holding<'a> {
         self.spread(Reach::Guessed, guessed, &mut Vec::new());
     }
 
-    /// Marks all that `pending` holds. Unless guesses count, the nodes that have some are put aside.
-    fn spread(&mut self, reach: Reach, mut pending: Vec<u32>, with_guesses: &mut Vec<u32>) {
-        while let Some(node) = pending.pop() {
+    /// Marks all that `starts` hold. Unless guesses count, the nodes that have some are put aside.
+    fn spread(&mut self, reach: Reach, starts: Vec<u32>, with_guesses: &mut Vec<u32>) {
+        // Breadth first, so that the processor can wait for several nodes' memory at once.
+        let mut pending = VecDeque::from(starts);
+        while let Some(node) = pending.pop_front() {
             for edge in self.graph.edges_of(node as usize) {
                 let target = &mut self.reach[edge.target.index()];
                 if !edge.kind.holds() || *target != Reach::Unreached {
@@ -99,7 +103,7 @@ impl<'a> Holding<'a> {
                 }
                 if edge.kind != EdgeKind::Guessed || reach == Reach::Guessed {
                     *target = reach;
-                    pending.push(edge.target.0);
+                    pending.push_back(edge.target.0);
                 } else if with_guesses.last() != Some(&node) {
                     with_guesses.push(node);
                 }

@@ -65,6 +65,15 @@ impl View {
         });
     }
 
+    /// In a difference, moves the rows that have not changed to the end, and leaves them out of `top`.
+    /// So they still count in the remainder and the total.
+    pub fn hide_unchanged<T>(&mut self, rows: &mut [T], has_changed: impl Fn(&T) -> bool) {
+        if self.is_difference {
+            rows.sort_by_key(|row| !has_changed(row));
+            self.top = self.top.min(rows.partition_point(has_changed));
+        }
+    }
+
     /// The rows to show, and the rest.
     pub fn cut<'a, T>(&self, rows: &'a [T]) -> (&'a [T], &'a [T]) {
         rows.split_at(self.top.min(rows.len()))

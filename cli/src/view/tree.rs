@@ -24,6 +24,8 @@ pub struct Line<'a, T> {
     pub depth: usize,
     /// The drawing to the left of the name, such as `│ └ `.
     pub branch: String,
+    /// The drawing to the left of any further lines of this row.
+    pub indent: String,
     /// None for the line that sums up the siblings that are left out.
     pub node: Option<&'a Node<T>>,
     pub figures: Figures,
@@ -110,14 +112,16 @@ impl View {
         for (position, &node) in nodes.iter().enumerate() {
             let is_last = position + 1 == siblings.len();
             let (branch, indent) = if is_last { ("└ ", "  ") } else { ("├ ", "│ ") };
-            let (branch, figures) = (drawn(branch), node.figures);
-            lines.push(Line { depth, branch, node: Some(node), figures, rows: 1 });
-            lines.extend(self.draw(&node.children, depth + 1, &drawn(indent), shown));
+            let (branch, indent, figures) = (drawn(branch), drawn(indent), node.figures);
+            let beneath = self.draw(&node.children, depth + 1, &indent, shown);
+            let indent = indent + if beneath.is_empty() { "  " } else { "│ " };
+            lines.push(Line { depth, branch, indent, node: Some(node), figures, rows: 1 });
+            lines.extend(beneath);
         }
         if !nodes.is_empty() && !rest.is_empty() {
             let figures = rest.iter().map(|node| node.figures).sum();
-            lines
-                .push(Line { depth, branch: drawn("└ "), node: None, figures, rows: rest.len() });
+            let (branch, indent) = (drawn("└ "), drawn("  "));
+            lines.push(Line { depth, branch, indent, node: None, figures, rows: rest.len() });
         }
         lines
     }

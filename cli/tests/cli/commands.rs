@@ -65,6 +65,7 @@ fn since_gives_the_signed_change() {
         let arguments = format!("{command} --since first");
         assert_eq!(runs.rows(&arguments, "type growth_bytes growth_blocks"), expected);
     }
+    assert_eq!(runs.json("types --since 1")["total"]["live_bytes"], 3470);
     let rows = runs.rows("dominators --since 1 --depth 1", "path retained_bytes growth_bytes");
     assert_eq!(rows, ["app::STATE 3264 1980", "(no root found) 0 -500"]);
     let rows = runs.rows("hierarchy --since 1 --depth 1", "name growth_bytes");
@@ -110,12 +111,17 @@ fn dominators_read_as_paths() {
     let expected = "\
 Retained      %  Blocks  Held as          Type
  3.2 KiB  94.0%      42  app::STATE
- 3.0 KiB  89.0%      39  ├ .sessions      HashMap<uuid::Id, app::web::Session>, shares 110 B more
+ 3.0 KiB  89.0%      39  ├ .sessions      HashMap<uuid::Id, app::web::Session>
  2.0 KiB  60.2%      38  │ └ [*]          Arc<app::web::Session> × 19, shares 110 B more
    174 B   5.0%       3  └ (2 more)
    206 B   5.9%       2  task app::serve  Task, 2.9% guessed
 ";
     assert_eq!(runs.text("dominators --top 4").split_once("\n\n").unwrap().1, expected);
+    let text = runs.text("dominators");
+    assert!(
+        text.contains("├ (shared)") && text.contains("│ │ by app::STATE.recent[*]\n"),
+        "{text}"
+    );
 }
 
 #[test]

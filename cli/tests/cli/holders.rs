@@ -211,3 +211,29 @@ fn a_field_retains_what_is_lost_without_it() {
     }
     assert!(compared > 3000, "{compared}");
 }
+
+#[test]
+fn the_tree_stays_small_whatever_the_heap() {
+    let mut sketch = Sketch::default();
+    let root = sketch.root("R");
+    let names: Vec<_> = (0..300).map(|n| format!("T{n}")).collect();
+    chain(&mut sketch, root, ".a", &Vec::from_iter(names.iter().map(String::as_str)), 300);
+    let lines = retained(sketch);
+    assert_eq!(lines.len(), 101);
+    assert!(lines.contains(&format!("R{} (deeper) = 2010", ".a".repeat(99))));
+
+    // Any type points at any other, as in a syntax tree that was scanned.
+    let (mut sketch, mut random) = (Sketch::default(), fastrand::Rng::with_seed(1));
+    let mut nodes = vec![sketch.root("R")];
+    for count in 1..400_000 {
+        let node = sketch.child(nodes[count / 2], "?", &names[random.usize(..40)], 10);
+        if count % 10 == 0 {
+            sketch.link(nodes[random.usize(..count)], "?", node);
+        }
+        nodes.push(node);
+    }
+    let snapshot = sketch.finish();
+    let holders = Holders::of(&snapshot, &Holding::of(snapshot.graph.as_ref().unwrap()));
+    assert_eq!(holders[HolderId::TOP].retained.blocks, 399_999);
+    assert!(holders.iter().len() < 250_000, "{}", holders.iter().len());
+}

@@ -18,7 +18,7 @@ pub struct Holders<'a> {
     /// Parents come before their children. The first is [`HolderId::TOP`].
     all: Vec<Holder<'a>>,
     /// By block.
-    homes: Vec<u32>,
+    homes: Vec<HolderId>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -69,6 +69,8 @@ pub enum Step<'a> {
     Field(&'a str),
     /// Scanned pointers to blocks of this type.
     Guess(TypeId),
+    /// All that lies beyond the limit on the length of paths.
+    Deeper,
     /// Blocks of this type that the parent retains, but no single child of it. Those with different
     /// sharers are kept apart, up to a limit, past which they are `mixed`.
     Shared {
@@ -91,7 +93,7 @@ impl<'a> Holders<'a> {
 
     /// The holder whose path is this block's.
     pub fn home_of(&self, block: BlockId) -> HolderId {
-        HolderId(self.homes[block.index()])
+        self.homes[block.index()]
     }
 
     /// Every holder, parents first. Some retain nothing: they only share, or lead to those that do.

@@ -12,11 +12,11 @@ use super::{Holder, HolderId, Step};
 use crate::graph::Order;
 use crate::heap::{Holding, Reach};
 
-/// Returns the holders, and the index of each block's.
+/// Returns the holders, and each block's.
 pub(super) fn every_block<'a>(
     snapshot: &'a Snapshot,
     holding: &Holding<'a>,
-) -> (Vec<Holder<'a>>, Vec<u32>) {
+) -> (Vec<Holder<'a>>, Vec<HolderId>) {
     let order = Order::of(holding.dominators());
     let mut placer = Placer::new(snapshot, holding);
     placer.claim_starts();
@@ -27,7 +27,8 @@ pub(super) fn every_block<'a>(
         }
         placer.visit(node);
     }
-    (placer.tree.finish(), placer.slots)
+    drop(order);
+    placer.finish()
 }
 
 struct Placer<'a, 'b> {
@@ -35,20 +36,22 @@ struct Placer<'a, 'b> {
     holding: &'b Holding<'a>,
     tree: Tree<'a>,
     claims: Claims,
-    /// By block: its claim until it is settled, and then its holder.
-    slots: Vec<u32>,
-    states: Vec<State>,
+    /// By block.
+    slots: Vec<Slot>,
     tasks: FxHashMap<BlockId, &'a Task>,
     destinations: FxHashMap<(HolderId, Way, TypeId), HolderId>,
     homes: FxHashMap<(ClaimId, TypeId), HolderId>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum State {
-    /// So far, every edge to it continues another block.
-    Inner,
-    Value,
-    Settled,
+/// All that the pass needs of a block, together, because it meets blocks in no order.
+#[derive(Clone, Copy)]
+struct Slot {
+    type_id: TypeId,
+    /// Its claim until it is settled, and then its holder.
+    id: u32,
+    is_settled: bool,
+    /// False while every edge to it continues another block.
+    is_value: bool,
 }
 
 /// What an edge adds to a path.
@@ -61,13 +64,14 @@ enum Way {
 
 impl<'a, 'b> Placer<'a, 'b> {
     fn new(snapshot: &'a Snapshot, holding: &'b Holding<'a>) -> Self {
+        let slot =
+            |&type_id| Slot { type_id, id: ClaimId::NONE.0, is_settled: false, is_value: false };
         Self {
             snapshot,
             holding,
             tree: Tree::new(&snapshot.profile),
             claims: Claims::new(),
-            slots: vec![ClaimId::NONE.0; snapshot.blocks.len()],
-            states: vec![State::Inner; snapshot.blocks.len()],
+            slots: snapshot.blocks.types.iter().map(slot).collect(),
             tasks: holding.graph.tasks.iter().map(|task| (task.block, task)).collect(),
             destinations: FxHashMap::default(),
             homes: FxHashMap::default(),
@@ -76,11 +80,11 @@ impl<'a, 'b> Placer<'a, 'b> {
 
     fn claim_starts(&mut self) {
         for task in self.holding.unfinished_tasks() {
-            self.states[task.block.index()] = State::Value;
+            self.slots[task.block.index()].is_value = true;
             self.settle_at(task.block, HolderId::TOP);
         }
         for &orphan in &self.holding.orphans {
-            let type_id = self.snapshot.blocks.types[orphan as usize];
+            let type_id = self.slots[orphan as usize].type_id;
             let no_root = self.tree.child(HolderId::TOP, Step::NoRoot, None);
             let holder = self.tree.child(no_root, Step::Orphan(type_id), None);
             self.tree.expect(holder, type_id);
@@ -93,14 +97,19 @@ impl<'a, 'b> Placer<'a, 'b> {
         let from = match root.map(|index| &self.holding.graph.roots[index]) {
             Some(root) => self.tree.root(&root.name, root.kind, root.type_id),
             None => {
-                if self.states[node as usize] != State::Settled {
-                    self.settle(BlockId(node), ClaimId(self.slots[node as usize]));
+                let Slot { type_id, id, is_settled, .. } = self.slots[node as usize];
+                if !is_settled {
+                    self.settle(BlockId(node), ClaimId(id));
                 }
-                HolderId(self.slots[node as usize])
+                let home = HolderId(self.slots[node as usize].id);
+                if self.holding.edges_of(node).next().is_some() {
+                    self.tree.holds_others(home, type_id);
+                }
+                home
             }
         };
         for edge in self.holding.edges_of(node) {
-            if self.states[edge.target.index()] != State::Settled {
+            if !self.slots[edge.target.index()].is_settled {
                 let way = Way::of(edge);
                 let holder = self.destination(from, way, edge.target);
                 self.claim(edge.target, holder, way != Way::Nothing || root.is_some());
@@ -110,24 +119,22 @@ impl<'a, 'b> Placer<'a, 'b> {
 
     /// Whoever leads to one member of a knot leads to them all.
     fn settle_knot(&mut self, members: &[u32]) {
-        let claims = members.iter().map(|&member| ClaimId(self.slots[member as usize]));
+        let claims = members.iter().map(|&member| ClaimId(self.slots[member as usize].id));
         let union = self.claims.union(claims, &self.tree);
         for &member in members {
-            self.states[member as usize] = State::Value;
+            self.slots[member as usize].is_value = true;
             self.settle(BlockId(member), union);
         }
     }
 
     fn claim(&mut self, block: BlockId, holder: HolderId, is_value: bool) {
         let slot = &mut self.slots[block.index()];
-        *slot = self.claims.with(ClaimId(*slot), holder, &self.tree).0;
-        if is_value {
-            self.states[block.index()] = State::Value;
-        }
+        slot.id = self.claims.with(ClaimId(slot.id), holder, &self.tree).0;
+        slot.is_value |= is_value;
     }
 
     fn settle(&mut self, block: BlockId, claim: ClaimId) {
-        let type_id = self.snapshot.blocks.types[block.index()];
+        let type_id = self.slots[block.index()].type_id;
         let home = self.homes.entry((claim, type_id));
         let home = *home.or_insert_with(|| self.tree.home(self.claims.get(claim), type_id));
         self.settle_at(block, home);
@@ -138,21 +145,23 @@ impl<'a, 'b> Placer<'a, 'b> {
             let function = &self.snapshot.profile.frames[task.function.index()].function;
             home = self.tree.child(home, Step::Task(function), None);
         }
-        let index = block.index();
-        let item = Item {
-            type_id: self.snapshot.blocks.types[index],
-            bytes: self.snapshot.blocks.sizes[index],
-            is_value: self.states[index] == State::Value,
-            is_guessed: self.holding.reach[index] == Reach::Guessed,
-            holds_others: self.holding.edges_of(block.0).next().is_some(),
-        };
-        self.tree.count(home, item);
-        (self.slots[index], self.states[index]) = (home.0, State::Settled);
+        let slot = &mut self.slots[block.index()];
+        (slot.id, slot.is_settled) = (home.0, true);
+    }
+
+    fn finish(mut self) -> (Vec<Holder<'a>>, Vec<HolderId>) {
+        let facts = self.snapshot.blocks.sizes.iter().zip(&self.holding.reach);
+        for (&Slot { type_id, id, is_value, .. }, (&bytes, &reach)) in self.slots.iter().zip(facts)
+        {
+            let is_guessed = reach == Reach::Guessed;
+            self.tree.count(HolderId(id), Item { type_id, bytes, is_value, is_guessed });
+        }
+        (self.tree.finish(), self.slots.into_iter().map(|slot| HolderId(slot.id)).collect())
     }
 
     /// The holder that an edge leads to.
     fn destination(&mut self, from: HolderId, way: Way, target: BlockId) -> HolderId {
-        let type_id = self.snapshot.blocks.types[target.index()];
+        let type_id = self.slots[target.index()].type_id;
         let (tree, fields) = (&mut self.tree, &self.holding.graph.fields);
         *self.destinations.entry((from, way, type_id)).or_insert_with(|| {
             let holder = match way {

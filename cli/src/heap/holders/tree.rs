@@ -6,8 +6,12 @@ use rustc_hash::FxHashMap;
 use super::claims::{Claim, MOST_SHARERS};
 use super::{Amount, Holder, HolderId, Step};
 
-/// What lies deeper counts with the holder at the end of this many steps.
+/// What lies more steps from a root is summed up as [`Step::Deeper`].
 const LONGEST_PATH: u8 = 100;
+/// Where types point at each other freely, nearly every block has a path of its own. So that the tree
+/// stays small, the longest path is halved for every so many holders, but not below a few steps.
+const HOLDERS_PER_HALVING: usize = 50_000;
+const STEPS_ALWAYS_KEPT: u8 = 4;
 /// How many sets of sharers are kept apart, for one type under one holder.
 const MOST_SHARED: usize = 32;
 
@@ -52,7 +56,6 @@ pub(super) struct Item {
     /// False for the inner blocks of a value.
     pub is_value: bool,
     pub is_guessed: bool,
-    pub holds_others: bool,
 }
 
 impl<'a> Tree<'a> {
@@ -93,10 +96,16 @@ impl<'a> Tree<'a> {
         child
     }
 
-    /// Adds a holder whose path continues that of `before`, or returns its parent if that is too long.
+    /// Adds a holder whose path continues that of `before`, unless that path is too long.
     fn push(&mut self, holder: Holder<'a>, before: HolderId, standing: Standing) -> HolderId {
-        if standing.steps == LONGEST_PATH {
+        let halvings = (self.holders.len() / HOLDERS_PER_HALVING).min(7);
+        if self.holders[holder.parent.index()].step == Step::Deeper {
             return holder.parent;
+        }
+        if standing.steps >= STEPS_ALWAYS_KEPT.max(LONGEST_PATH >> halvings)
+            && holder.step != Step::Deeper
+        {
+            return self.child(holder.parent, Step::Deeper, None);
         }
         let (before, name) = (&self.holders[before.index()].path, |id| self.profile.type_name(id));
         let path = match holder.step {
@@ -107,6 +116,7 @@ impl<'a> Tree<'a> {
             Step::Field(step) => format!("{before}{step}"),
             Step::Guess(type_id) => format!("{before} ~> {}", name(type_id)),
             Step::Shared { type_id, mixed: true } => format!("(shared) {}", name(type_id)),
+            Step::Deeper => format!("{before} (deeper)"),
             Step::Shared { .. } | Step::Top => before.clone(),
         };
         self.holders.push(Holder { path, ..holder });
@@ -146,6 +156,11 @@ impl<'a> Tree<'a> {
         self.holders[id.index()].type_id.get_or_insert(type_id);
     }
 
+    /// Notes that a holder's blocks of this type hold others, and so may contain their own type.
+    pub fn holds_others(&mut self, id: HolderId, type_id: TypeId) {
+        self.contents.entry((id, type_id)).or_default().hold_others = true;
+    }
+
     /// Where a block belongs that these holders lead to.
     pub fn home(&mut self, claim: &Claim, type_id: TypeId) -> HolderId {
         let parent = claim.common;
@@ -167,14 +182,12 @@ impl<'a> Tree<'a> {
                 let first = claim.holders[0];
                 let new = holder(parent, Step::Shared { type_id, mixed: false }, Some(type_id));
                 let home = self.push(new, first, self.standings[first.index()]);
-                self.shared
-                    .entry((parent, type_id))
-                    .or_default()
-                    .extend((home != parent).then_some(home));
+                let is_new = self.holders[home.index()].step != Step::Deeper;
+                self.shared.entry((parent, type_id)).or_default().extend(is_new.then_some(home));
                 home
             }
         };
-        if home != parent {
+        if self.holders[home.index()].step != Step::Deeper {
             let holder = &mut self.holders[home.index()];
             for (&sharer, _) in claim.holders.iter().zip(branches).filter(|pair| pair.1 != home) {
                 if !holder.sharers.contains(&sharer) {
@@ -201,10 +214,8 @@ impl<'a> Tree<'a> {
         let holder = &mut self.holders[id.index()];
         holder.own += amount;
         holder.guessed_bytes += if item.is_guessed { item.bytes } else { 0 };
-        let content = self.contents.entry((id, item.type_id)).or_default();
-        content.hold_others |= item.holds_others;
         if item.is_value {
-            content.values += amount;
+            self.contents.entry((id, item.type_id)).or_default().values += amount;
         }
     }
 

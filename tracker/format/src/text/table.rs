@@ -49,7 +49,10 @@ impl Table {
     /// Each line aligned, and safe for a terminal.
     pub fn aligned(&self) -> impl Iterator<Item = (Weight, String)> {
         let figure_widths = self.widths(|line| &line.figures);
-        let name_widths = self.widths(|line| &line.names);
+        let name_widths = self.widths(|line| {
+            // A name with nothing to its right needs no room.
+            &line.names[..line.names.iter().rposition(|name| !name.is_empty()).unwrap_or(0)]
+        });
         self.lines.iter().map(move |line| {
             let figures = line.figures.iter().zip(&figure_widths);
             let figures = figures.map(|(cell, &width)| format!("{cell:>width$}"));
@@ -60,10 +63,15 @@ impl Table {
     }
 
     fn widths(&self, cells: fn(&Line) -> &[String]) -> Vec<usize> {
-        let mut widths = vec![0; self.lines.first().map_or(0, |line| cells(line).len())];
+        let headings = self.lines.first();
+        let mut widths =
+            vec![0; headings.map_or(0, |line| line.figures.len().max(line.names.len()))];
         for line in &self.lines {
             for (width, cell) in widths.iter_mut().zip(cells(line)) {
-                *width = printable(cell).chars().count().clamp(*width, WIDEST_NAME);
+                let needed = printable(cell).chars().count();
+                if needed <= WIDEST_NAME {
+                    *width = needed.max(*width);
+                }
             }
         }
         widths
