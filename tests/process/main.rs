@@ -2,7 +2,7 @@
 
 mod dhat;
 mod recording;
-mod shop;
 mod reports;
+mod shop;
 mod snapshots;
 mod support;

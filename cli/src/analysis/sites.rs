@@ -11,26 +11,24 @@ use heapsight_format::{Frame, Profile};
 pub struct SiteRow {
     /// The site's own frame, and then the callers that all of its allocations have in common.
     pub stack: Vec<Frame>,
-    /// Where the type is not known, the size class in which the site has allocated the most.
+    /// `(untyped)` if nothing tells it. A size class would be wrong for a block that grows.
     pub type_name: String,
-    pub is_typed: bool,
     pub figures: Figures,
 }
 
 /// Every site that ever allocated, told apart by `depth` frames, or by all if it is 0.
 pub fn sites(profile: &Profile, depth: usize) -> Vec<SiteRow> {
-    let mut sites: Vec<_> = profile.sites.iter().filter(|s| s.counts.total_blocks > 0).collect();
-    sites.sort_by_key(|site| std::cmp::Reverse(site.counts.total_bytes));
+    let sites: Vec<_> = profile.sites.iter().filter(|s| s.counts.total_blocks > 0).collect();
     let stacks: Vec<_> = sites.iter().map(|site| callers(profile, site)).collect();
     let (mut rows, mut places) = (Vec::new(), HashMap::new());
     for (site, stack) in sites.iter().zip(&stacks) {
         let allocated = &profile.types[site.type_id.index()];
-        let key = (innermost(stack, depth), allocated.known.then_some(&allocated.name));
+        let type_name = if allocated.known { allocated.name.as_str() } else { "(untyped)" };
+        let key = (innermost(stack, depth), type_name);
         let place = *places.entry(key).or_insert_with(|| {
             rows.push(SiteRow {
                 stack: stack.iter().map(|frame| frame.as_ref().clone()).collect(),
-                type_name: allocated.name.clone(),
-                is_typed: allocated.known,
+                type_name: type_name.into(),
                 figures: Figures::default(),
             });
             rows.len() - 1
@@ -43,9 +41,7 @@ pub fn sites(profile: &Profile, depth: usize) -> Vec<SiteRow> {
 
 /// The `later` sites with their growth from the `earlier` ones of the same run.
 pub fn since(mut later: Vec<SiteRow>, earlier: Vec<SiteRow>, depth: usize) -> Vec<SiteRow> {
-    let key = |row: &SiteRow| {
-        (innermost(&row.stack, depth).to_vec(), row.is_typed.then(|| row.type_name.clone()))
-    };
+    let key = |row: &SiteRow| (innermost(&row.stack, depth).to_vec(), row.type_name.clone());
     let mut before: HashMap<_, _> = earlier.into_iter().map(|row| (key(&row), row)).collect();
     for row in &mut later {
         let old = before.remove(&key(row));

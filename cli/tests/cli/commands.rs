@@ -147,3 +147,16 @@ fn every_report_says_how_to_raise_the_build_level() {
         }
     }
 }
+
+#[test]
+fn a_site_has_one_row_for_all_its_size_classes() {
+    let mut sketch = Sketch::default();
+    sketch.block("(untyped, up to 8 B)", 8);
+    sketch.block("(untyped, up to 64 B)", 64);
+    let mut snapshot = sketch.finish();
+    snapshot.profile.types.iter_mut().for_each(|class| class.known = false);
+    snapshot.profile.frames.iter_mut().for_each(|frame| frame.line = None);
+    let runs = Runs::of([snapshot]);
+    assert_eq!(runs.rows("sites", "type live_bytes"), ["(untyped) 72"]);
+    assert_eq!(runs.rows("hierarchy --depth 1", "name live_bytes"), ["(unknown type) 72"]);
+}
