@@ -50,12 +50,11 @@ pub enum Rank {
     Certain,
     /// In a suspended future or a `ManuallyDrop`, from which it may have been moved.
     Saved,
-    /// A field of a local in the user's code. Values are more often moved into one than out.
-    Member,
+    /// A local in the user's code.
     Local,
     /// A local in a library's frame or in a closed scope, or one that is seen through a reference.
     Foreign,
-    /// One of the four above, where the allocation stack gives the block another type.
+    /// One of the three above, where the allocation stack gives the block another type.
     Disputed,
     /// Read by its type from memory that may not be initialised.
     Unsure,
@@ -133,6 +132,10 @@ impl Links {
             Some(old) if self.is_void(index) => {
                 stale |= old.rank != Rank::Certain;
                 self.install(link);
+            }
+            // A library copies a handle from frame to frame, and only a count could tell how many are real.
+            Some(_) if link.rank == Rank::Foreign && !self.has(target, COUNTED) && !stale => {
+                return Verdict::Refused;
             }
             Some(old) if link.kind == Kind::Shared && old.kind != Kind::Owning => self.note(link),
             Some(_) if guessed && link.rank < Rank::Faint && self.has(target, MANY) => {
@@ -267,6 +270,6 @@ impl Rank {
     pub const COUNT: usize = Self::FaintStack as usize + 1;
 
     pub fn is_on_stack(self) -> bool {
-        matches!(self, Self::Member | Self::Local | Self::Foreign | Self::Stack | Self::FaintStack)
+        matches!(self, Self::Local | Self::Foreign | Self::Stack | Self::FaintStack)
     }
 }

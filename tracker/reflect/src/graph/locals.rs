@@ -8,30 +8,18 @@ use heapsight_format::{Origin, Root, RootKind, ThreadId};
 
 use super::links::Rank;
 use super::plan::Context;
-use super::rules::coroutine;
-use super::types::Ty;
+use super::rules::{coroutine, is_wrapper};
+use super::types::{Shape, Ty};
 use super::walk::{PIECES, Walk};
 use crate::locals::{Local, Place, locals};
 use crate::{Image, Program};
 
 impl Walk<'_> {
     pub fn locals(&mut self, program: &Program, image: &Image) {
-        let mut locals: Vec<_> = (0_i64..).zip(locals(program, image)).collect();
+        let mut locals: Vec<_> = (0..).zip(locals(program, image)).collect();
         locals.sort_by_cached_key(|(index, local)| {
-            // Values move to later threads, inner frames and later variables. But it is the later
-            // clone of an `Arc` that is given away, and the outer of two drops that has the whole value.
-            let is_shared =
-                matches!(self.planner.types.get(local.type_die).base_name(), "Arc" | "Rc");
-            let depth = if local.dropping { usize::MAX - local.depth } else { local.depth };
-            let thread = Reverse(image.threads[local.thread].tid);
-            (
-                local.frame.origin != Origin::User,
-                local.closed,
-                !local.dropping,
-                thread,
-                depth,
-                if is_shared { *index } else { -index },
-            )
+            let ty = self.planner.types.get(local.type_die);
+            precedence(local, ty, image.threads[local.thread].tid, *index)
         });
         let mut seen = HashSet::new();
         let mut references = Vec::new();
@@ -75,7 +63,6 @@ impl Walk<'_> {
         let in_frame = coroutine::is_coroutine(ty);
         let name = match in_frame {
             true => scope_name(&coroutine::function_name(ty)).into(),
-            false if local.dropping => "value being dropped".into(),
             false => format!("{}::{}", scope_name(&local.frame.function), local.name),
         };
         let type_id = Some(self.planner.names.known(&ty.spelled()));
@@ -87,6 +74,16 @@ impl Walk<'_> {
     }
 }
 
+/// Values tend to move to later threads, into structs, to inner frames and to later variables.
+/// But of two clones of an `Arc`, it is the later that is given away.
+fn precedence(local: &Local, ty: Ty, tid: u32, index: i64) -> impl Ord + use<> {
+    let is_users = local.frame.origin == Origin::User;
+    let has_fields =
+        is_users && matches!(ty.shape, Shape::Struct) && ty.has_pointers() && !is_wrapper(ty);
+    let order = if matches!(ty.base_name(), "Arc" | "Rc") { index } else { -index };
+    (!is_users, local.dropping, local.closed, Reverse(tid), !has_fields, local.depth, order)
+}
+
 /// What a `&T`, a `&mut T` or a `Pin<&mut T>` refers to.
 fn referent(ty: Ty) -> Option<Ty> {
     let reference = if ty.name.starts_with("Pin<&") { ty.wrapped()?.ty() } else { ty };
@@ -95,5 +92,6 @@ fn referent(ty: Ty) -> Option<Ty> {
 
 /// The body of `#[tokio::main]` is an async block that the user did not write.
 fn scope_name(function: &str) -> &str {
-    function.strip_suffix("::{async block#0}").unwrap_or(function)
+    let block = function.rsplit_once("::").filter(|(_, last)| last.starts_with("{async block"));
+    block.map_or(function, |(outer, _)| outer)
 }

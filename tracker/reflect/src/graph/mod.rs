@@ -16,7 +16,7 @@ mod tasks;
 mod types;
 mod walk;
 
-use heapsight_format::{BlockId, Blocks, Level, Profile, Snapshot, Thread, TypeId};
+use heapsight_format::{BlockId, Blocks, Profile, Snapshot, Thread, TypeId};
 
 use crate::{Image, Program, TypeTable};
 use heap::Heap;
@@ -38,9 +38,7 @@ pub fn trace(program: &Program, image: &Image, snapshot: &mut Snapshot) {
 
     program.binaries().for_each(|binary| walk.statics(binary));
     walk.thread_locals(program, image);
-    if program.level() == Level::Full {
-        walk.locals(program, image);
-    }
+    walk.locals(program, image);
     walk.stacks(program, image);
     walk.drain();
 

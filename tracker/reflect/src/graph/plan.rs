@@ -9,7 +9,7 @@ use super::heap::Block;
 use super::rules;
 use super::steps::{StepId, Steps};
 use super::types::{Catalogs, Member, Ty, Types};
-use super::walk::{Name, Walk};
+use super::walk::Walk;
 use crate::dwarf::Die;
 use crate::sites::containers;
 use crate::{Program, TypeTable};
@@ -119,7 +119,8 @@ impl<'a> Planner<'a> {
         if ty.is("indexmap::", "Bucket") {
             return self.plan(ty, Context { field: context.field, ..Context::default() });
         }
-        let context = self.step(context, "[*]", ty);
+        let occupied = ty.is("slab::", "Entry").then(|| ty.find("Occupied.__0")).flatten();
+        let context = self.step(context, "[*]", occupied.map_or(ty, |value| value.ty()));
         self.plan(ty, context)
     }
 
@@ -154,11 +155,9 @@ impl<'a> Planner<'a> {
     }
 
     /// The type of a library's private block: that of the container which it is a part of.
-    pub fn part_name(&mut self, part: Ty) -> Name {
-        let found = containers::container_of(part.full_name());
-        found.map_or(Name::Unknown, |(container, arguments)| {
-            Name::Firm(self.names.known(&containers::instance(container, &arguments)))
-        })
+    pub fn part_name(&mut self, part: Ty) -> Option<TypeId> {
+        let (container, arguments) = containers::container_of(part.full_name())?;
+        Some(self.names.known(&containers::instance(container, &arguments)))
     }
 
     /// Says how to read a block of this type when its owner is not found.

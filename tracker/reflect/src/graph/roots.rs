@@ -57,9 +57,11 @@ impl Walk<'_> {
         let with_storage = program.binaries().filter(|binary| binary.tls().is_some());
         for (module, binary) in (1..).zip(with_storage).filter(|(_, binary)| binary.is_rust()) {
             let mut types = HashMap::new();
+            let symbols = binary.symbols().thread_locals();
+            let current_thread =
+                symbols.iter().find(|symbol| symbol.name() == "std::thread::current::CURRENT");
             for (id, thread) in (0..).map(ThreadId).zip(&image.threads) {
                 let Some(storage) = self.storage(program, binary, module, thread) else { continue };
-                let symbols = binary.symbols().thread_locals();
                 for symbol in symbols {
                     self.variable(
                         storage.start + symbol.address,
@@ -80,18 +82,16 @@ impl Walk<'_> {
                         },
                     );
                 }
+                let name = format!("thread-locals of thread {}", thread.name);
+                self.start_root(
+                    Root { kind: RootKind::ThreadLocal, name, thread: Some(id), ..Root::default() },
+                    Rank::Certain,
+                );
                 if binary.level() == Level::Stripped {
-                    let name = format!("thread-locals of thread {}", thread.name);
-                    self.start_root(
-                        Root {
-                            kind: RootKind::ThreadLocal,
-                            name,
-                            thread: Some(id),
-                            ..Root::default()
-                        },
-                        Rank::Certain,
-                    );
-                    self.scan(storage);
+                    self.scan(storage.clone());
+                    storage.step_by(8).for_each(|word| self.guess_thread_name(word, None));
+                } else if let Some(current) = current_thread {
+                    self.guess_thread_name(storage.start + current.address, None);
                 }
             }
         }

@@ -10,12 +10,15 @@ use super::plan::{Context, Opener};
 use super::rules::{hash_table, rc};
 use super::steps::StepId;
 use super::types::base_name;
-use super::walk::{Pending, Walk};
+use super::walk::{PIECES, Pending, Walk};
+use crate::dwarf::Die;
 use crate::names::split_generics;
 use crate::{Program, spell};
 
 /// From this size on, it pays to ask which pages were ever written.
 const LARGE: u64 = 256 << 10;
+/// A thread's name lies within so many bytes of where its handle points.
+const THREAD_HANDLE: u64 = 48;
 /// A block's type is sought in the units of so many of the frames that allocated it.
 const FRAMES_SEARCHED: usize = 16;
 
@@ -80,6 +83,22 @@ impl Walk<'_> {
         self.each_pointer(range, |walk, block, address, sides| {
             walk.guess_at(block, address, None, sides)
         });
+    }
+
+    /// Takes the word at `address` for a thread's handle, and guesses at the name in it.
+    pub fn guess_thread_name(&mut self, address: u64, field: Option<StepId>) {
+        let outside =
+            self.word(address).filter(|&start| start < PIECES && self.heap.around(start).is_none());
+        for word in outside.into_iter().flat_map(|start| (start..start + THREAD_HANDLE).step_by(8))
+        {
+            if let Some(block) = self
+                .word(word)
+                .and_then(|word| self.heap.at(word))
+                .filter(|&block| self.contents(block) == Contents::NoPointers)
+            {
+                self.doubting(Rank::Faint, |walk| walk.guess_at(block, block.start, field, None));
+            }
+        }
     }
 
     pub fn points_into_heap(&mut self, range: Range<u64>) -> bool {
@@ -246,8 +265,7 @@ impl Walk<'_> {
                 .unit_at(program.binary(location.module?.index())?.bias + location.address - 1)
         });
         let units: Vec<_> = units.collect();
-        let is_it =
-            |die: crate::dwarf::Die| die.qualified_name().is_some_and(|full| spell(&full) == *name);
+        let is_it = |die: Die| die.qualified_name().is_some_and(|full| spell(&full) == *name);
         let ty = planner.types.get(planner.catalogs.find_type(&units, base_name(name), is_it)?);
         planner.plan(ty, Context::default()).actions(planner);
         Some(())

@@ -233,7 +233,6 @@ impl<'a> Walk<'a> {
             Name::Firm(name) if name != present && self.planner.names.get(present).known => {
                 Rank::Disputed
             }
-            _ if rank == Rank::Local && pointer.field.is_some() => Rank::Member,
             _ => rank,
         }
     }
@@ -331,9 +330,11 @@ impl<'a> Walk<'a> {
         self.graph.ref_counts.push(RefCount { block, strong, weak });
     }
 
-    /// Counts a value that had to be scanned.
+    /// Counts a value that had to be scanned. Stacks are scanned in any case.
     pub fn unknown_layout(&mut self, ty: Ty) {
-        self.unknown_layouts.entry(ty.die).or_insert((ty, 0)).1 += 1;
+        if !self.at.rank.is_on_stack() {
+            self.unknown_layouts.entry(ty.die).or_insert((ty, 0)).1 += 1;
+        }
     }
 
     fn later(&mut self, rank: Rank, work: impl FnOnce(&mut Walk) + 'static) {

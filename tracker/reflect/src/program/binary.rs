@@ -10,7 +10,7 @@ use object::{NativeEndian, Object, ObjectSection, elf};
 
 use super::symbols::Symbols;
 use super::{Load, debug_files, sources};
-use crate::dwarf::{DebugInfo, Die};
+use crate::dwarf::DebugInfo;
 
 pub(super) type Elf = ElfFile64<'static, NativeEndian>;
 
@@ -102,11 +102,6 @@ impl Binary {
             debug_files::debug_info(inside.or_else(|| self.debug_file())?, self, self.load)
         };
         self.debug_info.get_or_init(read).as_ref()
-    }
-
-    /// The `DW_TAG_subprogram` whose code has this address.
-    pub fn subprogram_at(&self, address: u64) -> Option<Die> {
-        self.debug_info()?.unit_at(address)?.subprogram_at(address)
     }
 
     fn symbol_file(&self) -> &Elf {

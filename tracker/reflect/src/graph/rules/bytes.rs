@@ -13,6 +13,7 @@ use crate::graph::scan::Extent;
 use crate::graph::steps::StepId;
 use crate::graph::types::Ty;
 use crate::graph::walk::{Name, Pointer, Walk};
+use crate::sites::containers::{BYTES, BYTES_MUT};
 
 const UNIQUE: u64 = 1;
 /// Above these bits, the `data` of a unique `BytesMut` says how far it has advanced.
@@ -28,7 +29,7 @@ struct Shared {
 pub fn bytes(planner: &mut Planner, ty: Ty, context: Context) -> Option<Visit> {
     let (ptr, len, data) = (ty.word("ptr")?, ty.word("len")?, ty.word("data")?);
     let (vtable, drop) = (ty.word("vtable")?, ty.member("vtable")?.pointee()?.word("drop")?);
-    let name = planner.block_name(ty, context);
+    let name = planner.names.known(BYTES);
     let layouts = RefCell::new(HashMap::new());
     Some(Box::new(move |walk, at| {
         let (view, data) = ((walk.word(at + ptr)?, walk.word(at + len)?), walk.word(at + data)?);
@@ -61,7 +62,7 @@ pub fn bytes_mut(planner: &mut Planner, ty: Ty, context: Context) -> Option<Visi
     let [ptr, len, cap, data] =
         [ty.word("ptr")?, ty.word("len")?, ty.word("cap")?, ty.word("data")?];
     let shared = Shared::new(ty.member("data")?.pointee()?)?;
-    let name = planner.block_name(ty, context);
+    let name = planner.names.known(BYTES_MUT);
     Some(Box::new(move |walk, at| {
         let (start, room, data) =
             (walk.word(at + ptr)?, walk.word(at + cap)?, walk.word(at + data)?);
@@ -112,7 +113,7 @@ impl Shared {
         let buffer = walk.heap.at(start).and_then(|_| walk.word(start + self.buffer));
         let buffer = buffer.and_then(|buffer| walk.heap.at(buffer));
         buffer.inspect(|&buffer| note_view(walk, buffer, view));
-        let pointer = Pointer { kind: Kind::Shared, field, name: Name::Fallback(name) };
+        let pointer = Pointer { kind: Kind::Shared, field, name: Name::Firm(name) };
         walk.hold(pointer, start, self.size, move |walk| {
             walk.word(start + self.count).inspect(|&count| walk.counted(count, 0));
             if let Some(buffer) = buffer {

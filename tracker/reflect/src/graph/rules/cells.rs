@@ -5,12 +5,12 @@ use std::sync::Once;
 
 use crate::graph::links::Rank;
 use crate::graph::plan::{Context, Planner, Visit};
-use crate::graph::types::Ty;
+use crate::graph::types::{Member, Ty};
 use crate::graph::walk::Walk;
 
 /// `OnceLock`, `LazyLock` and `lazy_static!`.
 pub fn once(planner: &mut Planner, ty: Ty, context: Context) -> Option<Visit> {
-    let is_once = |member: &&crate::graph::types::Member| member.ty().name == "Once";
+    let is_once = |member: &&Member| member.ty().name == "Once";
     let state = ty.members.iter().find(is_once)?.bare();
     let value = ["value", "data", "__0"].iter().find_map(|name| ty.member(name))?.offset;
     let (plan, size) = (planner.plan(ty.parameter("T")?, context), state.ty().size.min(8));

@@ -13,6 +13,7 @@ mod mpmc;
 mod pointee;
 pub mod rc;
 mod smallvec;
+mod thread;
 mod tokio_channel;
 mod tokio_task;
 mod vec;
@@ -44,6 +45,7 @@ const RULES: &[(&str, &str, Rule)] = &[
     ("std::sync::mpmc::counter::", "Sender", mpmc::end),
     ("std::sync::mpmc::list::", "Channel", mpmc::list),
     ("std::sys::thread_local::", "Storage", cells::thread_local),
+    ("std::thread::", "Thread", thread::handle),
     ("bytes::", "Bytes", bytes::bytes),
     ("bytes::", "BytesMut", bytes::bytes_mut),
     ("crossbeam_channel::counter::", "Receiver", mpmc::end),

@@ -4,8 +4,8 @@ use heapsight_format::LengthKind;
 
 use crate::graph::links::Kind;
 use crate::graph::plan::{Context, Plan, Planner, Visit};
-use crate::graph::types::Ty;
-use crate::graph::walk::{Pointer, Walk};
+use crate::graph::types::{Member, Ty};
+use crate::graph::walk::{Name, Pointer, Walk};
 
 /// A sender or a receiver. They share one block, which counts them.
 pub fn end(planner: &mut Planner, ty: Ty, context: Context) -> Option<Visit> {
@@ -13,8 +13,11 @@ pub fn end(planner: &mut Planner, ty: Ty, context: Context) -> Option<Visit> {
     let counts = [counter.word("senders")?, counter.word("receivers")?];
     let channel = counter.member("chan")?;
     let plan = planner.plan(channel.ty(), Context::default());
-    let pointer =
-        Pointer { kind: Kind::Shared, field: context.field, name: planner.part_name(counter) };
+    let pointer = Pointer {
+        kind: Kind::Shared,
+        field: context.field,
+        name: Name::Firm(planner.part_name(counter)?),
+    };
     Some(Box::new(move |walk, at| {
         let start = walk.word(at + ptr)?;
         walk.hold(pointer, start, counter.size, move |walk| {
@@ -38,7 +41,7 @@ pub fn list(planner: &mut Planner, ty: Ty, _: Context) -> Option<Visit> {
     let (message, state, slots) = (slot.member("msg")?.offset, slot.word("state")?, slots.offset);
     let plan = planner.elements(ty.parameter("T")?);
     let waiters = waiters(planner, ty);
-    let pointer = Pointer { kind: Kind::Owning, field: None, name: planner.part_name(ty) };
+    let pointer = Pointer::owning(None, planner.part_name(ty)?);
     Some(Box::new(move |walk, at| {
         let (head, tail) = (walk.word(at + head)? >> 1, walk.word(at + tail)? >> 1);
         let (mut start, mut position) = (walk.word(at + first.offset)?, head - head % (count + 1));
@@ -75,7 +78,7 @@ pub fn array(planner: &mut Planner, ty: Ty, _: Context) -> Option<Visit> {
     let message = slot.member("msg")?.offset;
     let plan = planner.elements(ty.parameter("T")?);
     let waiters = waiters(planner, ty);
-    let pointer = Pointer { kind: Kind::Owning, field: None, name: planner.part_name(ty) };
+    let pointer = Pointer::owning(None, planner.part_name(ty)?);
     Some(Box::new(move |walk, at| {
         let (start, capacity) = (walk.word(at + ptr.offset)?, walk.word(at + length)?);
         let mark = walk.word(at + mark)?;
@@ -96,7 +99,7 @@ pub fn array(planner: &mut Planner, ty: Ty, _: Context) -> Option<Visit> {
 /// The lists of blocked threads.
 fn waiters(planner: &mut Planner, channel: Ty) -> Vec<(u64, Plan)> {
     let lists = ["senders", "receivers"].into_iter().filter_map(|name| channel.member(name));
-    let plan = |list: crate::graph::types::Member| {
+    let plan = |list: Member| {
         let context = planner.step(Context::default(), format!(".{}", list.name), list.ty());
         (list.offset, planner.plan(list.ty(), context))
     };

@@ -13,7 +13,9 @@ const TOO_MANY: u64 = 1 << 40;
 
 pub fn strong(planner: &mut Planner, ty: Ty, context: Context) -> Option<Visit> {
     let ptr = ty.member("ptr")?.bare();
-    let pointee = Pointee::new(planner, ty, ptr.ty(), ptr.offset, Context::default())?;
+    let owner = planner.part_name(ty.parameter("T")?);
+    let pointee =
+        Pointee::new(planner, ty, ptr.ty(), ptr.offset, Context { owner, ..Context::default() })?;
     planner.opener(pointee.name(), move |walk, block, _| {
         let target = pointee.filling(block)?;
         walk.links.mark_typed(block.id);

@@ -2,7 +2,6 @@
 
 use heapsight_format::LengthKind;
 
-use crate::graph::links::Kind;
 use crate::graph::plan::{Context, Planner, Visit};
 use crate::graph::types::Ty;
 use crate::graph::walk::{Pointer, Walk};
@@ -17,7 +16,7 @@ pub fn queue(planner: &mut Planner, ty: Ty, _: Context) -> Option<Visit> {
     let (values, count) =
         (block.member("values")?.offset, block.find("values.__0")?.ty().array()?.1.min(63));
     let plan = planner.elements(message);
-    let pointer = Pointer { kind: Kind::Owning, field: None, name: planner.part_name(block) };
+    let pointer = Pointer::owning(None, planner.part_name(block)?);
     Some(Box::new(move |walk, at| {
         let (mut start, index) = (walk.word(at + first)?, walk.word(at + index)?);
         let mut depth = 0;

@@ -151,7 +151,7 @@ impl Cell {
         });
         Some(Self {
             size: ty.size,
-            name: planner.part_name(ty),
+            name: Name::Firm(planner.part_name(ty)?),
             function: planner.frame(spawned(planner, future)),
             stage: stage.offset,
             stages,

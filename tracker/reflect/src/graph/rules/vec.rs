@@ -3,7 +3,7 @@
 use crate::graph::links::Rank;
 use crate::graph::plan::{Context, Planner, Visit};
 use crate::graph::types::Ty;
-use crate::graph::walk::Pointer;
+use crate::graph::walk::{Pointer, Walk};
 
 pub fn array(planner: &mut Planner, ty: Ty, context: Context) -> Option<Visit> {
     let (element, count) = ty.array()?;
@@ -28,9 +28,8 @@ pub fn vec(planner: &mut Planner, ty: Ty, context: Context) -> Option<Visit> {
                     .map(|part| part.end - block.start)
             };
             let bytes = used.or((block.size < 1 << 20).then_some(block.size)).or_else(written)?;
-            let run = |walk: &mut crate::graph::walk::Walk| {
-                walk.run_each(plan, block.start, stride, bytes.div_ceil(stride))
-            };
+            let run =
+                |walk: &mut Walk| walk.run_each(plan, block.start, stride, bytes.div_ceil(stride));
             (block.size % stride == 0).then(|| walk.doubting(Rank::Unsure, run))
         });
     }

@@ -1,0 +1,321 @@
+//! The heap graph: who holds each block, by which path, and how much that retains.
+
+use std::collections::HashSet;
+
+use heapsight_format::*;
+use serde_json::Value;
+
+use crate::support::{Build, Program, Run};
+
+/// A path after `containers::`, and the bytes that it retains. An `Item` is 24 bytes with a body of
+/// 1,000, a key is 24 with 7 more, and an `Rc` or `Arc` has 16 bytes of counts.
+const RETAINED: &[(&str, u64)] = &[
+    ("STD.vec", 10 * 1024),
+    ("STD.vec[*].body", 10_000),
+    ("STD.twins[*].text", 10_000),
+    ("STD.emptied", 10 * 24),
+    ("STD.emptied_map", 16 * (32 + 1) + GROUP),
+    ("STD.moved[*].body", 20_000),
+    ("STD.deque", 16 * 24 + 10_000),
+    ("STD.heap", 10 * 31),
+    ("STD.list", 10 * (16 + 1024)),
+    ("STD.list[*].body", 10_000),
+    ("STD.map", 16 * (48 + 1) + GROUP + 10 * 1007),
+    ("STD.map[key]", 70),
+    ("STD.map[*].body", 10_000),
+    ("STD.set[*]", 70),
+    ("STD.tree[key]", 200 * 7),
+    ("STD.tree[*].body", 200_000),
+    ("STD.tree_set", 11 * 24 + 16 + 70),
+    ("STD.iterator", 12 * 24 + 10_000),
+    ("STD.boxed", 8 + 1024),
+    ("STD.boxed.body", 1000),
+    ("STD.slice", 10 * 1024),
+    ("STD.array[*].body", 2000),
+    ("STD.tuple.1.body", 1000),
+    ("STD.messages[*].Text.body", 1000),
+    ("STD.messages[*].Pair.1.body", 1000),
+    ("STD.messages[*].quoted", 1024),
+    ("STD.niche", 7),
+    ("STD.result.body", 1000),
+    ("STD.text", 16 + 16),
+    ("STD.shared[*].body", 10_000),
+    ("STD.shared_slice", 16 + 10 * 1024),
+    ("STD.tailed", 3 * 1024),
+    ("STD.tailed.tail[*].body", 2000),
+    ("STD.shapes", 2 * (16 + 1024)),
+    ("STD.shapes[*].body", 2000),
+    ("STD.locked_shape.body", 1000),
+    ("STD.closure.captured.body", 1000),
+    ("STD.future.request.body", 1000),
+    ("STD.unbounded[*].body", 100_000),
+    ("STD.bounded[*].body", 10_000),
+    ("STD.opaque", 1000),
+    ("CRATES.unbounded[*].body", 100_000),
+    ("CRATES.bounded[*].body", 10_000),
+    ("CRATES.inbox[*].body", 100_000),
+    ("CRATES.reply.body", 1000),
+    ("CRATES.dash[key]", 70),
+    ("CRATES.dash[*].body", 10_000),
+    ("CRATES.index[key]", 70),
+    ("CRATES.index[*].body", 10_000),
+    ("CRATES.inline[*].body", 3000),
+    ("CRATES.spilled", 8 * 1024),
+    ("CRATES.slab[*].body", 10_000),
+    ("CRATES.lock.body", 1000),
+    ("CRATES.whole", 1000),
+    ("CRATES.view", 24 + 5000),
+    ("CRATES.frozen", 40 + 4000),
+    ("CRATES.writing", 3000),
+    ("LAZY.body", 1000),
+    ("ONCE.body", 1000),
+    ("ONCE_CELL.body", 1000),
+    ("LAZY_STATIC.body", 1000),
+    ("SCRATCH[*].body", 10_000),
+    ("TREE", 11 * (16 + 56 + 1000) + 10 * 8),
+    ("TREE.item.body", 11_000),
+    ("main::state.sessions", 10 * 1024),
+    ("main::state.recent[*].body", 10_000),
+    ("worker::batch", 10 * 1024),
+];
+
+/// A hash table ends with a second copy of its first control bytes.
+const GROUP: u64 = if cfg!(target_arch = "x86_64") { 16 } else { 8 };
+
+#[test]
+fn walks_every_container_in_a_dev_build() {
+    walks_every_container(Build::Dev);
+}
+
+#[test]
+fn walks_every_container_in_a_release_build() {
+    walks_every_container(Build::Debug);
+}
+
+#[test]
+fn walks_every_container_with_fat_lto() {
+    walks_every_container(Build::Lto);
+}
+
+fn walks_every_container(build: Build) {
+    let run = Program::new("containers", build).run();
+    let rows = dominators(&run, "full");
+    let expected = RETAINED.iter().map(|&(path, bytes)| (format!("containers::{path}"), bytes));
+    let in_tasks = [
+        ("serve.buffer.body", 10_000),
+        ("serve.answered.body", 10_000),
+        ("idle.unread.body", 1000),
+    ];
+    let expected =
+        expected.chain(in_tasks.map(|(path, bytes)| (format!("task containers::{path}"), bytes)));
+    let wrong = expected.map(|(path, bytes)| (retained(&rows, &path), bytes, path));
+    let wrong: Vec<_> = wrong.filter(|(found, bytes, _)| *found != Some(*bytes)).collect();
+    assert!(
+        wrong.is_empty(),
+        "{wrong:#?}\n{}",
+        run.text(&["dominators", "--at", "full", "--top", "0"])
+    );
+
+    let heap = Heap(run.labelled("full"));
+    types_and_kinds_are_right(&heap);
+    lengths_and_views_are_right(&heap);
+    tasks_are_right(&heap);
+    the_cycle_is_leaked(&heap);
+}
+
+fn types_and_kinds_are_right(heap: &Heap) {
+    let types = [
+        ("STD.vec", "Vec<containers::Item>"),
+        ("STD.twins", "Vec<containers::Twin>"),
+        ("STD.heap", "BinaryHeap<String>"),
+        ("STD.set", "HashSet<String>"),
+        ("STD.text", "Arc<str>"),
+        ("STD.slice", "Box<[containers::Item]>"),
+        ("STD.locked_shape", "Arc<Mutex<containers::Item>>"),
+    ];
+    for (path, name) in types {
+        assert_eq!(heap.type_of(heap.edge(path).target), name);
+    }
+    let kinds = [
+        ("STD.vec", EdgeKind::Owning),
+        ("STD.queue.0", EdgeKind::Shared),
+        ("STD.opaque", EdgeKind::Guessed),
+        ("LEFT", EdgeKind::Shared),
+        ("BORROWER", EdgeKind::Borrowed),
+    ];
+    for (path, kind) in kinds {
+        assert_eq!(heap.edge(path).kind, kind, "{path}");
+    }
+
+    let graph = heap.graph();
+    let counts = |path| {
+        graph
+            .ref_counts
+            .iter()
+            .find(|count| count.block == heap.edge(path).target)
+            .map(|count| (count.strong, count.weak))
+    };
+    assert_eq!([counts("LEFT"), counts("TREE")], [Some((2, 0)), Some((1, 10))]);
+    let unknown = graph.roots.iter().position(|root| root.kind == RootKind::Unknown).unwrap();
+    let unknown: Vec<_> =
+        graph.edges_of(graph.block_count() + unknown).iter().map(|edge| edge.target).collect();
+    assert!(
+        unknown.contains(&heap.edge("HALF_FORGOTTEN").target)
+            && !unknown.contains(&heap.edge("LEFT").target)
+    );
+
+    let name = |id| heap.0.profile.type_name(id);
+    assert_eq!(
+        graph.held_as.iter().filter(|held| name(held.type_id) == "dyn containers::Shape").count(),
+        3
+    );
+    let layouts: Vec<_> =
+        graph.unknown_layouts.iter().map(|layout| (name(layout.type_id), layout.count)).collect();
+    assert_eq!(layouts, [("containers::Opaque", 1)]);
+}
+
+fn lengths_and_views_are_right(heap: &Heap) {
+    let lengths = [
+        ("STD.emptied", LengthKind::Buffer, 0, 10, 240),
+        ("STD.map", LengthKind::Buffer, 10, 14, 4 * 49),
+        ("STD.tree", LengthKind::Nodes, 200, 200, 0),
+        ("STD.unbounded", LengthKind::Queue, 100, 100, 0),
+        ("STD.bounded", LengthKind::Queue, 10, 10, 0),
+        ("CRATES.unbounded", LengthKind::Queue, 100, 100, 0),
+        ("CRATES.inbox", LengthKind::Queue, 100, 100, 0),
+        ("CRATES.writing", LengthKind::Buffer, 7, 3000, 2993),
+    ];
+    for (path, kind, len, capacity, spare_bytes) in lengths {
+        let length = Length { block: heap.edge(path).target, kind, len, capacity, spare_bytes };
+        assert!(heap.graph().lengths.contains(&length), "{path}");
+    }
+    let views = heap
+        .graph()
+        .views
+        .iter()
+        .map(|view| (heap.0.blocks.sizes[view.block.index()], view.offset, view.len));
+    assert_eq!(
+        views.collect::<HashSet<_>>(),
+        [(1000, 0, 1000), (5000, 100, 10), (4000, 0, 20)].into()
+    );
+}
+
+fn tasks_are_right(heap: &Heap) {
+    let frame = |id: FrameId| &heap.0.profile.frames[id.index()];
+    let in_state = |state| heap.graph().tasks.iter().filter(move |task| task.state == state);
+    let counts = [TaskState::Unstarted, TaskState::Waiting, TaskState::Finished]
+        .map(|state| in_state(state).count());
+    assert_eq!(counts, [1, 10, 10]);
+    let mut source = (1..).zip(include_str!("../programs/examples/containers.rs").lines());
+    let line =
+        source.find(|(_, text)| text.contains("Every task waits here")).map(|(line, _)| line);
+    for task in in_state(TaskState::Waiting) {
+        let site = frame(task.await_site.unwrap());
+        assert_eq!(frame(task.function).function, "containers::serve");
+        assert_eq!((site.function.as_str(), site.line), ("containers::respond", line));
+    }
+}
+
+/// The stack still has pointers to the cycle, but its counts are accounted for without them.
+fn the_cycle_is_leaked(heap: &Heap) {
+    let graph = heap.graph();
+    let is_ring = |node: usize| {
+        node < graph.block_count() && heap.type_of(BlockId::new(node)) == "Rc<containers::Ring>"
+    };
+    let edges = (0..graph.node_count())
+        .flat_map(|node| graph.edges_of(node).iter().map(move |edge| (node, edge)));
+    let edges = edges.filter(|(_, edge)| is_ring(edge.target.index()));
+    let edges: Vec<_> =
+        edges.map(|(node, edge)| (is_ring(node), edge.kind, heap.steps(edge))).collect();
+    assert_eq!(edges, vec![(true, EdgeKind::Shared, ".next".to_string()); 2]);
+}
+
+#[test]
+fn a_scan_finds_what_each_static_retains() {
+    for build in [Build::Release, Build::Lines] {
+        let run = Program::new("containers", build).run();
+        let rows = dominators(&run, "full");
+        let expected = [("LAZY", 1000), ("LAZY_STATIC", 1000), ("SCRATCH", 10 * 1024)];
+        for (path, bytes) in expected {
+            assert_eq!(
+                retained(&rows, &format!("containers::{path}")),
+                Some(bytes),
+                "{build:?} {path}"
+            );
+        }
+        // The bodies in its containers, and less than a tenth more for the containers themselves.
+        let held = retained(&rows, "containers::STD").unwrap();
+        assert!((429_000..472_000).contains(&held), "{build:?} {held}");
+    }
+}
+
+#[test]
+fn dropping_a_random_part_frees_what_it_retained() {
+    for seed in 1..=4 {
+        let run = Program::new("random_heap", Build::Debug).arg("drop").arg(seed.to_string()).run();
+        for labels in ["first", "second", "third", "none"].windows(2) {
+            let [before, after] = [labels[0], labels[1]]
+                .map(|label| run.labelled(label).header.totals.counts.live_bytes);
+            let path = format!("random_heap::PARTS.{}", labels[0]);
+            assert!(before - after > 100_000);
+            assert_eq!(
+                retained(&dominators(&run, labels[0]), &path),
+                Some(before - after),
+                "seed {seed}, {path}"
+            );
+        }
+    }
+}
+
+#[test]
+fn every_snapshot_of_a_changing_heap_has_its_graph() {
+    let run = Program::new("random_heap", Build::Debug).arg("churn").arg("200").run();
+    let torn = run.paths().into_iter().map(|path| crate::support::open(&path));
+    let torn = torn.filter(|snapshot| snapshot.header.label.as_deref() == Some("torn"));
+    assert_eq!(
+        torn.filter(|snapshot| snapshot.graph.is_some() && snapshot.header.gaps.is_empty()).count(),
+        200
+    );
+}
+
+fn dominators(run: &Run, label: &str) -> Vec<Value> {
+    run.rows(&["dominators", "--at", label])
+}
+
+/// What the shallowest rows with this path retain together.
+fn retained(rows: &[Value], path: &str) -> Option<u64> {
+    let rows = rows.iter().filter(|row| row["path"] == path);
+    let depth = rows.clone().map(|row| row["depth"].as_u64()).min()?;
+    rows.filter(|row| row["depth"].as_u64() == depth)
+        .map(|row| row["retained_bytes"].as_u64())
+        .sum()
+}
+
+struct Heap(Snapshot);
+
+impl Heap {
+    fn graph(&self) -> &Graph {
+        self.0.graph.as_ref().unwrap()
+    }
+
+    fn type_of(&self, block: BlockId) -> &str {
+        self.0.profile.type_name(self.0.blocks.types[block.index()])
+    }
+
+    /// The edge that leaves a root by this path after `containers::`.
+    #[track_caller]
+    fn edge(&self, path: &str) -> &Edge {
+        let (graph, path) = (self.graph(), format!("containers::{path}"));
+        let found = (graph.block_count()..).zip(&graph.roots).find_map(|(node, root)| {
+            let steps = path.strip_prefix(&root.name)?;
+            graph.edges_of(node).iter().find(|edge| self.steps(edge) == steps)
+        });
+        found.expect(&path)
+    }
+
+    fn steps(&self, edge: &Edge) -> String {
+        let field = |id: FieldId| &self.graph().fields[id.index()];
+        let fields = std::iter::successors(edge.field.map(field), |inner| inner.parent.map(field));
+        fields.fold(String::new(), |rest, field| field.step.clone() + &rest)
+    }
+}
