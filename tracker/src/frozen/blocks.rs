@@ -6,10 +6,8 @@ use heapsight_reflect::{Memory, TypeTable};
 
 use crate::record::block_table::{self, Block};
 use crate::record::threads;
-use crate::sys::arena;
 
 pub fn collect(memory: &dyn Memory, snapshot: &mut Snapshot) {
-    let arena_bytes = arena::used_bytes();
     let mut in_order = Columns::default();
     let mut others: Vec<_> = threads::seats().filter_map(|seat| seat.moving()).collect();
     let mut last = 0;
@@ -25,7 +23,7 @@ pub fn collect(memory: &dyn Memory, snapshot: &mut Snapshot) {
         },
     );
     snapshot.blocks = if others.is_empty() { in_order.0 } else { merge(&in_order, others) };
-    snapshot.header.totals.tracker_bytes = arena_bytes + table_bytes;
+    snapshot.header.totals.tracker_bytes += table_bytes;
 }
 
 fn merge(in_order: &Columns, mut others: Vec<Block>) -> Blocks {

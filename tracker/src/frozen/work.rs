@@ -17,7 +17,7 @@ use crate::record::{threads, time};
 use crate::sys::child::{Frozen, Mishap};
 use crate::sys::frozen_memory::{self, FrozenMemory};
 use crate::sys::registers::{CALLEE_SAVED, FRAME_POINTER, Position, SYSTEM_CALL_ARGUMENTS};
-use crate::sys::{frozen_heap, process};
+use crate::sys::{arena, frozen_heap, process};
 
 /// How long a peak is given to be replaced by a higher one, before work on it starts.
 const HOLD: Duration = Duration::from_millis(25);
@@ -37,6 +37,8 @@ pub struct Work<'a> {
     /// The thread that cloned the process, and where it stood.
     tid: u32,
     registers: (Position, [u64; 5]),
+    /// From before the copy began to use the arena too.
+    arena_bytes: u64,
     detail: Cell<Detail>,
 }
 
@@ -47,7 +49,14 @@ impl<'a> Work<'a> {
         tid: u32,
         registers: (Position, [u64; 5]),
     ) -> Self {
-        Self { brief, mailbox, tid, registers, detail: Cell::new(Detail::Graph) }
+        Self {
+            brief,
+            mailbox,
+            tid,
+            registers,
+            arena_bytes: arena::used_bytes(),
+            detail: Cell::new(Detail::Graph),
+        }
     }
 
     pub fn attempt(&self, frozen: Frozen, mishap: Option<Mishap>) {
@@ -175,6 +184,7 @@ impl<'a> Work<'a> {
             ..Header::default()
         };
         header.totals.resident_bytes = self.brief.now.resident_bytes;
+        header.totals.tracker_bytes = self.arena_bytes;
         header
     }
 

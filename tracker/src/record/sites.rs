@@ -33,9 +33,11 @@ pub struct Site {
 static SITES: [OnceRef<'static, Site>; MAX_SITES] = [const { OnceRef::new() }; MAX_SITES];
 static COUNT: AtomicUsize = AtomicUsize::new(0);
 
-static BY_STACK: Cache<SITE_BITS> = Cache::new();
+type SiteCache = Cache<{ 1 << 16 }, 4, SITE_BITS>;
+
+static BY_STACK: SiteCache = Cache::new();
 /// Recursion can make every stack a new one, and floods `BY_STACK`. This keeps even that off the locks.
-static BY_FOLDED_STACK: Cache<SITE_BITS> = Cache::new();
+static BY_FOLDED_STACK: SiteCache = Cache::new();
 static TABLE: OnceBox<DashMap<u64, SiteId, BuildHasherDefault<DefaultHasher>>> = OnceBox::new();
 
 /// In the order of their ids.

@@ -16,6 +16,9 @@ pub struct Unwinder {
     frames: &'static mut [Frame; MAX_DEPTH],
     depth: usize,
     end: End,
+    /// The words of the stack that led to those frames, each with its address, outermost first. If
+    /// unwinding meets one of the frames, it would read just these from there on.
+    trail: &'static mut [(u64, u64); 2 * MAX_DEPTH],
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -31,18 +34,23 @@ struct Frame {
     pc: u64,
     sp: u64,
     bp: u64,
-    /// Where the callee saved `bp`; 0 if it did not, or if `bp` does not matter.
-    bp_slot: u64,
     /// Of this frame and all outside it.
     hash: u64,
     rule: Rule,
+    /// How much of the trail belongs to this frame and all outside it.
+    trail: u16,
     /// Whether this `bp` leads to some caller. Otherwise it is a register like any other.
     bp_matters: bool,
 }
 
 impl Unwinder {
     pub fn new() -> Option<Self> {
-        Some(Self { frames: arena::array()?, depth: 0, end: End::Outermost })
+        Some(Self {
+            frames: arena::array()?,
+            depth: 0,
+            end: End::Outermost,
+            trail: arena::array()?,
+        })
     }
 
     /// Starts at the caller of the function that `from` describes.
@@ -73,95 +81,107 @@ impl Unwinder {
     #[inline(always)]
     fn walk(&mut self, from: Position, stack: &impl Stack, rule_at: impl Fn(u64) -> Rule) -> u64 {
         let fewest = if self.end == End::TooDeep { FEWEST_WHEN_TOO_DEEP } else { 0 };
-        let mut kept = self.unchanged(stack);
-        let mut fresh = MAX_DEPTH;
-        let mut frame =
-            Frame { sp: from.sp, bp: from.bp, rule: rule_at(from.pc), ..Frame::default() };
+        let frames = &mut *self.frames;
+        let (mut kept, mut fresh) = (self.depth, MAX_DEPTH);
+        let mut changed_at = usize::MAX;
+        let (mut at, mut rule) = (from, rule_at(from.pc));
         let end = loop {
-            let Some(caller) = frame.caller(stack) else {
-                break if frame.rule == Rule::OUTERMOST { End::Outermost } else { End::Lost };
+            let Some(caller) = caller(at, rule, stack) else {
+                break if rule == Rule::OUTERMOST { End::Outermost } else { End::Lost };
             };
-            frame = caller;
-            while kept > fewest && self.frames[kept - 1].sp < frame.sp {
+            at = caller;
+            while kept > fewest && frames[(kept - 1) % MAX_DEPTH].sp < at.sp {
                 kept -= 1;
             }
-            if kept > fewest && self.frames[kept - 1].is(&frame) {
-                // This callee may have saved `bp` elsewhere than the last one did.
-                let met = &mut self.frames[kept - 1];
-                met.bp_slot = if met.bp_matters { frame.bp_slot } else { 0 };
-                return self.extend(kept, fresh);
+            let met = &frames[kept.wrapping_sub(1) % MAX_DEPTH];
+            if met.is_at(at) && kept > fewest && met.trail as usize <= changed_at {
+                changed_at = unchanged(&self.trail[..met.trail as usize], stack);
+                if changed_at == met.trail as usize {
+                    return self.extend(kept, fresh);
+                }
             }
             if fresh == 0 {
                 fresh = MAX_DEPTH - KEPT_WHEN_TOO_DEEP;
                 break End::TooDeep;
             }
             fresh -= 1;
-            kept = kept.min(fresh);
-            frame.rule = rule_at(frame.pc);
-            self.frames[fresh] = frame;
+            kept = if kept < fresh { kept } else { fresh };
+            rule = rule_at(at.pc);
+            let frame = &mut frames[fresh % MAX_DEPTH];
+            (frame.pc, frame.sp, frame.bp, frame.rule) = (at.pc, at.sp, at.bp, rule);
         };
         self.end = end;
         self.extend(0, fresh)
     }
 
-    /// How many of the last stack's outer frames still have their words in place. If unwinding meets one
-    /// of them, it would read just those words from there on. The loads here do not wait for each other.
-    #[inline(always)]
-    fn unchanged(&self, stack: &impl Stack) -> usize {
-        let mut count = 0;
-        while count < self.depth {
-            let frame = &self.frames[count % MAX_DEPTH];
-            let same_pc = matches!(stack.word(frame.sp - 8), Some(pc) if pc == frame.pc);
-            if !same_pc || frame.bp_slot != 0 && stack.word(frame.bp_slot) != Some(frame.bp) {
-                break;
-            }
-            count += 1;
-        }
-        count
-    }
-
     /// Moves the frames from `fresh` on to follow the `kept` ones, and returns the hash of them all.
     #[inline(always)]
-    fn extend(&mut self, kept: usize, mut fresh: usize) -> u64 {
-        let (mut hash, mut bp_matters) = match kept.checked_sub(1) {
-            Some(last) => (self.frames[last].hash, self.frames[last].bp_matters),
-            None => (self.end as u64, false),
+    fn extend(&mut self, kept: usize, fresh: usize) -> u64 {
+        let (frames, words) = (&mut *self.frames, &mut *self.trail);
+        self.depth = kept + MAX_DEPTH - fresh;
+        let mut caller = match kept {
+            0 => Frame { hash: self.end as u64, ..Frame::default() },
+            _ => frames[(kept - 1) % MAX_DEPTH],
         };
-        self.depth = kept;
-        while fresh < MAX_DEPTH {
-            let frame = self.frames[fresh];
-            hash = mix(hash, frame.pc);
-            bp_matters = frame.rule.needs_bp() | (bp_matters & (frame.rule.bp_offset() == 0));
-            let bp_slot = if bp_matters { frame.bp_slot } else { 0 };
-            self.frames[self.depth % MAX_DEPTH] = Frame { hash, bp_matters, bp_slot, ..frame };
-            self.depth += 1;
-            fresh += 1;
+        let mut index = kept;
+        while index < self.depth {
+            let Frame { pc, sp, bp, rule, .. } = frames[(index + fresh - kept) % MAX_DEPTH];
+            let mut trail = caller.trail as usize;
+            let saves_bp = rule.bp_offset() != 0;
+            if caller.bp_matters && saves_bp {
+                words[trail % words.len()] = (caller.sp - rule.bp_offset(), caller.bp);
+                trail += 1;
+            }
+            words[trail % words.len()] = (sp - 8, pc);
+            let bp_matters = rule.needs_bp() | (caller.bp_matters & !saves_bp);
+            caller = Frame {
+                pc,
+                sp,
+                bp,
+                hash: mix(caller.hash, pc),
+                rule,
+                trail: trail as u16 + 1,
+                bp_matters,
+            };
+            frames[index % MAX_DEPTH] = caller;
+            index += 1;
         }
-        hash
+        caller.hash
     }
 }
 
 impl Frame {
     #[inline(always)]
-    fn caller(&self, stack: &impl Stack) -> Option<Self> {
-        let base = if self.rule.needs_bp() { self.bp } else { self.sp };
-        let sp = base.wrapping_add(self.rule.frame_size());
-        if sp <= self.sp {
-            return None;
-        }
-        let pc = stack.word(sp.wrapping_sub(8))?;
-        // Whether a frame saves `bp` is hard to predict, so one that does not reads `pc` again.
-        let saves_bp = self.rule.bp_offset() != 0;
-        let slot = sp.wrapping_sub(self.rule.bp_offset().max(8));
-        let saved = stack.word(slot)?;
-        let (bp, bp_slot) = if saves_bp { (saved, slot) } else { (self.bp, 0) };
-        Some(Self { pc, sp, bp, bp_slot, ..Self::default() })
+    fn is_at(&self, at: Position) -> bool {
+        (self.sp == at.sp) & (self.pc == at.pc) && (!self.bp_matters || self.bp == at.bp)
     }
+}
 
-    #[inline(always)]
-    fn is(&self, other: &Self) -> bool {
-        self.sp == other.sp && self.pc == other.pc && (!self.bp_matters || self.bp == other.bp)
+#[inline(always)]
+fn caller(at: Position, rule: Rule, stack: &impl Stack) -> Option<Position> {
+    let base = if rule.needs_bp() { at.bp } else { at.sp };
+    let sp = base.wrapping_add(rule.frame_size());
+    if sp <= at.sp {
+        return None;
     }
+    let pc = stack.word(sp.wrapping_sub(8))?;
+    // Whether a frame saves `bp` is hard to predict, so one that does not reads `pc` again.
+    let saves_bp = rule.bp_offset() != 0;
+    let saved = stack.word(sp.wrapping_sub(rule.bp_offset() + if saves_bp { 0 } else { 8 }))?;
+    Some(Position { pc, sp, bp: if saves_bp { saved } else { at.bp } })
+}
+
+/// How many words of a trail are still in place. Unlike those of unwinding, these loads do not wait for
+/// each other.
+#[inline(always)]
+fn unchanged(trail: &[(u64, u64)], stack: &impl Stack) -> usize {
+    let mut count = 0;
+    while count < trail.len()
+        && matches!(stack.word(trail[count].0), Some(word) if word == trail[count].1)
+    {
+        count += 1;
+    }
+    count
 }
 
 #[cfg(test)]

@@ -5,7 +5,7 @@ use gimli::{
     UnwindContext, UnwindContextStorage, UnwindSection, UnwindTableRow, X86_64,
 };
 
-use crate::cache::{Cache, SET_BITS};
+use crate::cache::Cache;
 use crate::sys::eh_frame;
 use crate::sys::signals::KeptErrno;
 
@@ -20,7 +20,9 @@ use crate::sys::signals::KeptErrno;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Rule(u32);
 
-static RULES: Cache<31> = Cache::new();
+const SETS: u64 = 1 << 15;
+
+static RULES: Cache<{ SETS as usize }, 2, 31> = Cache::new();
 
 impl Rule {
     /// No table covers the address, or its row is of a form that only hand-written code has.
@@ -30,7 +32,7 @@ impl Rule {
     #[inline(always)]
     pub fn at(pc: u64) -> Self {
         // All 48 bits of an address fit in the cache's entry, so it is never mistaken for another.
-        let key = pc ^ ((pc >> SET_BITS) % (1 << SET_BITS));
+        let key = pc ^ (pc / SETS % SETS);
         match RULES.get(key) {
             Some(rule) => Self(rule),
             None => Self::learn(pc, key),
