@@ -1,9 +1,11 @@
 //! Whole-process tests: each builds a program whose heap is known, runs it, and asks the CLI.
 
+mod debug_files;
 mod dhat;
 mod graph;
 mod recording;
 mod reports;
 mod shop;
+mod sites;
 mod snapshots;
 mod support;

@@ -44,21 +44,26 @@ impl<'a> Symbolizer<'a> {
         let Some(unit) = self.binary.debug_info().and_then(|info| info.unit_at(address)) else {
             return Vec::from_iter(self.call(None, symbol, None, 0));
         };
-        let scopes = unit.body_at(address).into_iter().flat_map(|body| body.scopes_at(address));
-        let functions = scopes.filter(|scope| scope.is_function());
-        let mut functions: Vec<_> = functions.map(|scope| (Some(scope.die), scope.call)).collect();
+        let body = unit.body_at(address);
+        let scopes = body.into_iter().flat_map(|body| body.scopes_at(address));
+        let mut functions: Vec<_> = scopes.filter(|scope| scope.is_function()).map(Some).collect();
         if functions.is_empty() {
             // Line tables alone have no entry for a function into which nothing was inlined.
-            functions.push((None, None));
+            functions.push(None);
         }
 
         let mut calls = Vec::new();
         let mut position = unit.position(address);
-        for (die, called_at) in functions.into_iter().rev() {
-            let source = position.and_then(|Position { file, .. }| self.source(unit, file));
-            let line = position.map_or(0, |position| position.line);
-            calls.extend(self.call(die, symbol.filter(|_| called_at.is_none()), source, line));
-            position = called_at;
+        for scope in functions.into_iter().rev() {
+            let (file, line) = match position {
+                Some(Position { file, line: line @ 1.. }) => (Some((unit, file)), line),
+                // A row without a line may have the file of the row before it.
+                _ => (body.zip(scope).and_then(|(body, scope)| body.file_of(scope)), 0),
+            };
+            let source = file.and_then(|(unit, file)| self.source(unit, file));
+            position = scope.and_then(|scope| scope.call);
+            let symbol = symbol.filter(|_| position.is_none());
+            calls.extend(self.call(scope.map(|scope| scope.die), symbol, source, line));
         }
         // The glue is written by a macro in the user's file, and the allocator may be inlined in it.
         let glue = calls.iter().rposition(Call::is_allocator_glue);

@@ -48,7 +48,9 @@ pub(crate) fn function_name(demangled: &str) -> String {
     }
     name.push_str(rest);
     match name.strip_prefix('<').map(|inside| inside.split_at(path_length(inside))) {
-        Some((path, after)) if after.starts_with(">::") => [path, &after[1..]].concat(),
+        Some((path, after)) if path.contains("::") && after.starts_with(">::") => {
+            [path, &after[1..]].concat()
+        }
         _ => name,
     }
 }
@@ -237,6 +239,7 @@ mod tests {
         }
         assert_eq!(crates_of("<&mut a::B as c::D>::e"), ["a", "c"]);
         assert_eq!(crates_of("a::_::<impl c::D for a::B>::e"), ["a"]);
+        assert!(crates_of(&function_name("<str>::repeat")).is_empty());
         assert!(crates_of("__libc_start_main").is_empty());
     }
 

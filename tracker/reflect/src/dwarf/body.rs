@@ -2,7 +2,7 @@
 
 use gimli::constants as dw;
 
-use super::{Die, Entry, Position, Value};
+use super::{Die, Entry, Position, Unit, Value};
 
 /// Its scopes in the order of their entries, the function itself first.
 pub struct Body(Vec<Scope>);
@@ -36,6 +36,16 @@ impl Body {
     pub fn children(&self, outer: &Scope) -> impl Iterator<Item = &Scope> {
         let inside = &self.0[..outer.end.min(self.0.len())];
         std::iter::successors(inside.get(outer.index + 1), |scope| inside.get(scope.end))
+    }
+
+    /// The file of a function or an inlined call, for where the line table has no line to give.
+    pub fn file_of(&self, function: &Scope) -> Option<(&'static Unit, u64)> {
+        if let Some((unit, Value::FileIndex(file))) = function.die.attribute(dw::DW_AT_decl_file) {
+            return Some((unit, file));
+        }
+        // Line tables alone declare nothing, but the calls that it makes are in its file.
+        let call = self.children(function).find_map(|scope| scope.call)?;
+        Some((function.die.unit, call.file))
     }
 
     fn scan(&mut self, function: Die) -> gimli::Result<()> {

@@ -44,7 +44,8 @@ impl DebugInfo {
     pub fn unit(&self, index: usize) -> Option<&'static Unit> {
         *self.units.get(index)?.get_or_init(|| {
             let unit = self.list.get(index)?;
-            Some(unit.split(&self.find_split).unwrap_or(unit))
+            // A skeleton has lines, but does not say whose they are where calls were inlined.
+            if unit.raw().dwo_id.is_some() { unit.split(&self.find_split) } else { Some(unit) }
         })
     }
 

@@ -82,11 +82,6 @@ impl Unit {
         Some((Path::new(root), codegen_unit.split('.').next()?))
     }
 
-    /// Whether it is a skeleton whose split unit was not found.
-    pub fn is_skeleton(&self) -> bool {
-        self.raw.dwo_id.is_some() && self.list.skeleton.is_none()
-    }
-
     /// Whether it was compiled with `debug = true`, as far as its kinds of entries tell.
     pub fn has_types(&self) -> bool {
         let mut kinds = (1..).map_while(|code| self.raw.abbreviations.get(code));

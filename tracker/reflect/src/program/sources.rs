@@ -115,17 +115,20 @@ pub fn is_own_crate(name: &str) -> bool {
     OWN_CRATES.contains(&name)
 }
 
-/// The units of the user's crates. Cargo compiles only the workspace's members by relative paths.
+/// The units of one of the user's crates: the first that was linked, which is the program's own.
 pub(super) fn user_units(debug_info: &DebugInfo) -> impl Iterator<Item = &'static Unit> {
-    debug_info.units().filter(|unit| {
-        let root = unit.krate().map(|(root, _)| root);
-        let origin = |root, workspace| shorten(&unit.folder().join(root), workspace).1;
-        match root {
-            Some(root) if root.is_relative() => origin(root, Some(unit.folder())) == Origin::User,
-            Some(root) => origin(root, None) == Origin::User,
-            None => unit.is_skeleton() && origin(Path::new("src"), None) == Origin::User,
-        }
-    })
+    // Cargo compiles only the workspace's members by relative paths.
+    let of_users = |member: bool| {
+        debug_info.units().filter(move |unit| {
+            let root =
+                unit.krate().map(|(root, _)| root).filter(|root| root.is_relative() == member);
+            let workspace = member.then(|| unit.folder());
+            root.is_some_and(|root| shorten(&unit.folder().join(root), workspace).1 == Origin::User)
+        })
+    };
+    let mut units = of_users(true).chain(of_users(false)).peekable();
+    let first = units.peek().and_then(|unit| unit.krate());
+    units.take_while(move |unit| unit.krate() == first)
 }
 
 fn shorten(path: &Path, workspace: Option<&Path>) -> (String, Origin) {

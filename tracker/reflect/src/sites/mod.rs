@@ -21,7 +21,8 @@ use step::Step;
 /// If `profile` has names already, its ids stay valid and its known types are kept.
 pub fn name_sites(program: &Program, profile: &mut Profile, earlier: Option<&Profile>) {
     let nothing = Profile::default();
-    let earlier = earlier.unwrap_or(&nothing);
+    // A snapshot that had to be small was never named.
+    let earlier = earlier.filter(|earlier| !earlier.frames.is_empty()).unwrap_or(&nothing);
     let mut code = Code { program, symbolizers: HashMap::new(), steps: Vec::new() };
     code.steps.resize_with(profile.locations.len(), || None);
     name_locations(&mut code, profile, earlier);

@@ -79,6 +79,9 @@ fn is_plumbing(step: &Step) -> bool {
     } else if step.is_in("alloc::vec") {
         // A dev build shares some copies with crates of the standard library that have no debug info.
         step.is_opaque() && grows(name)
+    } else if step.in_std && step.element().is_none() && step.arguments().len() == 1 {
+        // Its only argument is the allocator. This holds also where its file is lost.
+        true
     } else {
         step.is_in_any(&[
             "alloc::alloc",

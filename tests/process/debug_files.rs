@@ -1,0 +1,181 @@
+//! Debug info is found wherever cargo and packagers put it.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::{LazyLock, OnceLock};
+use std::{fs, io};
+
+use heapsight_format::{Level, Origin, Profile, Snapshot};
+use heapsight_reflect::{Load, name_sites};
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::support::Program;
+
+const SOURCE: &str = "tests/programs/examples/packaged.rs";
+
+#[test]
+fn compressed_sections() {
+    let folder = TempDir::new().unwrap();
+    for method in ["zlib", "zstd"] {
+        let flag = format!("-Clink-arg=-Wl,--compress-debug-sections={method}");
+        assert_full(&link(folder.path(), &[&flag]));
+    }
+}
+
+#[test]
+fn split_units() {
+    for (kind, version) in [("packed", 4), ("unpacked", 4), ("packed", 5), ("unpacked", 5)] {
+        let folder = TempDir::new().unwrap();
+        let flags = [format!("-Csplit-debuginfo={kind}"), format!("-Cdwarf-version={version}")];
+        let executable = link(folder.path(), &[&flags[0], &flags[1], "-Copt-level=1"]);
+        assert_full(&executable);
+
+        // Without the split units, the symbols are left.
+        let elsewhere = TempDir::new().unwrap();
+        let alone = elsewhere.path().join("packaged");
+        fs::rename(executable, &alone).unwrap();
+        drop(folder);
+        let frames = run(&alone).profile.frames;
+        let main = frames.iter().find(|frame| frame.function == "packaged::main").unwrap();
+        assert_eq!((main.line, main.origin), (None, Origin::User), "{flags:?}");
+    }
+}
+
+#[test]
+fn a_debug_link() {
+    for build_id in ["sha1", "none"] {
+        let folder = TempDir::new().unwrap();
+        let executable = link(folder.path(), &[&format!("-Clink-arg=-Wl,--build-id={build_id}")]);
+        let Some(debug_file) = strip(&executable) else { return };
+        objcopy(&["--add-gnu-debuglink".as_ref(), &debug_file, &executable]).unwrap();
+        assert_full(&executable);
+
+        // Another build's file would give wrong names.
+        fs::copy(std::env::current_exe().unwrap(), &debug_file).unwrap();
+        assert_eq!(run(&executable).header.level, Level::Stripped);
+    }
+}
+
+#[test]
+fn a_stripped_run_is_named_later_from_a_debug_file_or_the_build_id_folder() {
+    static INSTALLED: OnceLock<(PathBuf, PathBuf)> = OnceLock::new();
+    let folder = TempDir::new().unwrap();
+    let executable = link(folder.path(), &["-Clink-arg=-Wl,--build-id=0x0123456789abcdef"]);
+    let Some(debug_file) = strip(&executable) else { return };
+    let Snapshot { header, profile, .. } = run(&executable);
+    assert_eq!(header.level, Level::Stripped);
+
+    let installed = "/usr/lib/debug/.build-id/01/23456789abcdef.debug";
+    INSTALLED.set((installed.into(), debug_file.clone())).unwrap();
+    let load: Load = |path| {
+        let (installed, real) = INSTALLED.get().unwrap();
+        Ok(fs::read(if path == installed { real } else { path })?.leak())
+    };
+    for file in [&debug_file, &executable] {
+        let mut named = profile.clone();
+        let program = heapsight_reflect::Program::open(&profile.modules, file, load);
+        name_sites(&program, &mut named, None);
+        assert_eq!(program.level(), Level::Full);
+        assert_rows(&named);
+        assert!(
+            named.types.starts_with(&profile.types) && named.frames.starts_with(&profile.frames)
+        );
+    }
+}
+
+#[test]
+fn a_shared_library() {
+    let folder = TempDir::new().unwrap();
+    let library =
+        r#"#[unsafe(no_mangle)] pub extern "C" fn visit(each: extern "C" fn()) { each() }"#;
+    let program = r#"
+        heapsight::install!();
+        unsafe extern "C" { safe fn visit(each: extern "C" fn()); }
+        extern "C" fn each() { std::mem::forget(vec![0u16; 77]); }
+        fn main() { visit(each); heapsight::snapshot("loaded").unwrap(); }"#;
+    let [library, program] = [("plugin.rs", library), ("host.rs", program)].map(|(name, text)| {
+        fs::write(folder.path().join(name), text).unwrap();
+        folder.path().join(name)
+    });
+    compile(&library, folder.path(), &["--crate-type=cdylib"]);
+    let search = format!("-L{}", folder.path().display());
+    compile(&program, folder.path(), &["-lplugin", &search, "-Clink-arg=-Wl,-rpath,$ORIGIN"]);
+
+    let profile = run(&folder.path().join("host")).profile;
+    let site = profile.sites.iter().find(|site| profile.type_name(site.type_id) == "Vec<u16>");
+    let visit = profile.frames_of(site.unwrap()).find(|frame| frame.function.ends_with("visit"));
+    let visit = visit.unwrap();
+    assert!(visit.file.as_ref().unwrap().ends_with("plugin.rs"));
+    assert_eq!((visit.line, visit.origin), (Some(1), Origin::User));
+}
+
+#[track_caller]
+fn assert_full(executable: &Path) {
+    let snapshot = run(executable);
+    assert_eq!(snapshot.header.level, Level::Full);
+    assert_rows(&snapshot.profile);
+}
+
+#[track_caller]
+fn assert_rows(profile: &Profile) {
+    let site = profile.sites.iter().find(|site| site.counts.live_bytes == 32_000).unwrap();
+    assert_eq!(profile.type_name(site.type_id), "Vec<packaged::Row>");
+    let frames = profile.frames_of(site).filter(|frame| frame.origin == Origin::User);
+    let frames = frames.map(|frame| (frame.function.as_str(), frame.file.as_deref(), frame.line));
+    let expected =
+        [("packaged::load", Some(SOURCE), Some(12)), ("packaged::main", Some(SOURCE), Some(16))];
+    assert_eq!(frames.collect::<Vec<_>>(), expected);
+}
+
+fn run(executable: &Path) -> Snapshot {
+    Program::at(executable).run().labelled("loaded")
+}
+
+fn link(folder: &Path, flags: &[&str]) -> PathBuf {
+    compile(SOURCE.as_ref(), folder, flags);
+    folder.join("packaged")
+}
+
+/// Calls rustc itself, since cargo would build every dependency again for each set of flags.
+fn compile(source: &Path, folder: &Path, flags: &[&str]) {
+    static TRACKER: LazyLock<String> = LazyLock::new(|| {
+        let output = Command::new(env!("CARGO"))
+            .args(["build", "--message-format=json", "--example", "packaged", "--workspace"])
+            .args(["--exclude", "heapsight-cli", "--target-dir", env!("CARGO_TARGET_TMPDIR")])
+            .output()
+            .unwrap();
+        let messages = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>();
+        let tracker = messages.flatten().find(|message| {
+            message["reason"] == "compiler-artifact" && message["target"]["name"] == "heapsight"
+        });
+        tracker.unwrap()["filenames"][0].as_str().unwrap().into()
+    });
+    let output = Command::new(Path::new(env!("CARGO")).with_file_name("rustc"))
+        .args(["--edition=2024", "-g", &format!("--extern=heapsight={}", *TRACKER)])
+        .arg(concat!("-Ldependency=", env!("CARGO_TARGET_TMPDIR"), "/debug/deps"))
+        .args(["--out-dir".as_ref(), folder, source])
+        .args(flags)
+        .output()
+        .unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+}
+
+/// Moves the debug info and the symbols to a file of their own.
+fn strip(executable: &Path) -> Option<PathBuf> {
+    let debug_file = executable.with_extension("debug");
+    objcopy(&["--only-keep-debug".as_ref(), executable, &debug_file])?;
+    objcopy(&["--strip-all".as_ref(), "--remove-section=.comment".as_ref(), executable])?;
+    Some(debug_file)
+}
+
+fn objcopy(arguments: &[&Path]) -> Option<()> {
+    match Command::new("objcopy").args(arguments).status() {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {
+            // Unlike `eprintln!`, this is not captured by the test harness.
+            io::Write::write_all(&mut io::stderr(), b"SKIPPED: this test needs objcopy\n").unwrap();
+            None
+        }
+        status => Some(assert!(status.unwrap().success())),
+    }
+}
