@@ -1,6 +1,7 @@
 //! The variables in the frames of each thread whose stack can be unwound.
 
 mod expression;
+mod pinned;
 #[cfg(all(test, target_arch = "x86_64"))]
 mod tests;
 mod unwind;

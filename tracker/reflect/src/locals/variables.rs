@@ -3,6 +3,7 @@
 use gimli::{Expression, constants as dw};
 use heapsight_format::Frame;
 
+use super::pinned;
 use crate::dwarf::{Body, Die, Reader, Scope, Value};
 use crate::frames::Symbolizer;
 use crate::names::crates_of;
@@ -45,14 +46,15 @@ impl Activation {
         let body = unit.body_at(address)?;
         let scopes: Vec<_> = body.scopes_at(address).collect();
         let frame_base = scopes.first()?.die.entry()?.attr_value(dw::DW_AT_frame_base);
+        let at = Point { binary, function: scopes[0], address };
         let calls = symbolizer.calls(address);
         let functions = scopes.chunk_by(|_, inner| !inner.is_function()).rev().filter_map(|open| {
             let frame = calls.iter().find(|call| call.die == Some(open[0].die))?.frame.clone();
             let is_own = crates_of(&frame.function).first().is_some_and(|name| is_own_crate(name));
             let open = if is_own { &[] } else { open };
-            let variables = open.iter().rev().flat_map(|scope| declared(scope, address, false));
+            let variables = open.iter().rev().flat_map(|scope| declared(scope, at, false));
             let innermost = open.last().filter(|_| with_closed);
-            let closed = innermost.map(|scope| closed(body, scope, address)).unwrap_or_default();
+            let closed = innermost.map(|scope| closed(body, scope, at)).unwrap_or_default();
             Some(Function { frame, variables: variables.collect(), closed })
         });
         let frame_base = frame_base.and_then(|value| value.exprloc_value());
@@ -60,20 +62,34 @@ impl Activation {
     }
 }
 
-/// Each `let` opens a block, and the call that drops its variable stands in the block around that.
-fn closed(body: &Body, scope: &Scope, address: u64) -> Vec<Variable> {
-    let blocks = body.children(scope).filter(|inner| !inner.is_function());
-    blocks.flat_map(|block| declared(block, address, true)).collect()
+/// An address in a function of the binary.
+#[derive(Clone, Copy)]
+struct Point<'a> {
+    binary: &'a Binary,
+    function: &'a Scope,
+    address: u64,
 }
 
-fn declared(scope: &Scope, address: u64, closed: bool) -> impl Iterator<Item = Variable> {
+/// Each `let` opens a block, and the call that drops its variable stands in the block around that.
+fn closed(body: &Body, scope: &Scope, at: Point) -> Vec<Variable> {
+    let blocks = body.children(scope).filter(|inner| !inner.is_function());
+    blocks.flat_map(|block| declared(block, at, true)).collect()
+}
+
+fn declared(scope: &Scope, at: Point, closed: bool) -> impl Iterator<Item = Variable> {
     // Variables come before inner scopes, and to step over those is to parse them.
     let before_scopes = scope.die.children().take_while(|(_, entry)| {
         !matches!(entry.tag(), dw::DW_TAG_lexical_block | dw::DW_TAG_inlined_subroutine)
     });
     before_scopes.filter_map(move |(die, entry)| {
-        let locations = locations(die, entry.attr_value(dw::DW_AT_location)?, address, closed)?;
         let type_die = die.reference(dw::DW_AT_type)?;
+        let locations = match entry.attr_value(dw::DW_AT_location) {
+            Some(value) => locations(die, value, at.address, closed)?,
+            None if entry.tag() == dw::DW_TAG_variable => {
+                vec![pinned::location(at.binary, at.function, type_die)?]
+            }
+            None => return None,
+        };
         let plain =
             matches!(type_die.entry()?.tag(), dw::DW_TAG_base_type | dw::DW_TAG_enumeration_type);
         let encoding = die.unit.raw().encoding();

@@ -1,0 +1,51 @@
+//! Finds a future that is pinned in a frame of optimised code, such as the one under `block_on`.
+//!
+//! rustc gives such a variable no location. But the function has to drop it, and the instructions
+//! that pass it to its drop glue show its slot.
+
+use gimli::{Expression, NativeEndian, Register, X86_64, constants as dw};
+
+use crate::dwarf::{Die, Reader, Scope};
+use crate::names::split_generics;
+use crate::program::Binary;
+
+/// Where `function` keeps a future of this type, if it drops one from exactly one slot.
+pub fn location(binary: &Binary, function: &Scope, future: Die) -> Option<Expression<Reader>> {
+    future.name().filter(|name| name.starts_with("{async_"))?;
+    let type_name = future.qualified_name()?;
+    let drops_it = |callee| {
+        let name = binary.debug_info()?.unit_at(callee)?.subprogram_at(callee)?.name()?;
+        let (name, arguments) = split_generics(name);
+        Some(name.starts_with("drop_") && arguments == [type_name.as_str()])
+    };
+    let (text_address, text) = binary.section(".text")?;
+    let mut slots = Vec::new();
+    for address in function.ranges.iter().flat_map(|range| range.begin..range.end) {
+        let code = text.get(address.checked_sub(text_address)? as usize..)?;
+        if let Some((slot, distance)) = call_with_slot(code)
+            && drops_it(address.wrapping_add_signed(distance)) == Some(true)
+        {
+            slots.push(slot);
+        }
+    }
+    slots.dedup();
+    let [(base, offset)] = slots[..] else { return None };
+    let [a, b, c, d] = offset.to_le_bytes();
+    let base = dw::DW_OP_breg0.0 + base.0 as u8;
+    let operations = vec![base, 0, dw::DW_OP_const4s.0, a, b, c, d, dw::DW_OP_plus.0];
+    Some(Expression(Reader::new(operations.leak(), NativeEndian)))
+}
+
+/// Decodes `lea rdi, [base + offset]; call callee` into the slot and the distance to the callee.
+fn call_with_slot(code: &[u8]) -> Option<((Register, i32), i64)> {
+    let (short, long) = (|byte: u8| i32::from(byte as i8), i32::from_le_bytes);
+    let (slot, length) = match *code.strip_prefix(&[0x48, 0x8d])? {
+        [0x7c, 0x24, a, ..] => ((X86_64::RSP, short(a)), 5),
+        [0xbc, 0x24, a, b, c, d, ..] => ((X86_64::RSP, long([a, b, c, d])), 8),
+        [0x7d, a, ..] => ((X86_64::RBP, short(a)), 4),
+        [0xbd, a, b, c, d, ..] => ((X86_64::RBP, long([a, b, c, d])), 7),
+        _ => return None,
+    };
+    let [0xe8, a, b, c, d, ..] = code[length..] else { return None };
+    Some((slot, length as i64 + 5 + i64::from(long([a, b, c, d]))))
+}
