@@ -92,3 +92,30 @@ fn the_fast_unwinder_agrees_with_backtrace_on_every_allocation() {
         assert!(counts[0] > 30_000 && counts[1] == 0, "{build:?}: {output}");
     }
 }
+
+#[test]
+fn the_last_measurement_of_a_name_is_in_the_snapshot() {
+    for build in [Build::Dev, Build::Release] {
+        let measurements = last_snapshot("measure", build).profile.measurements;
+        let [measurement] = &measurements[..] else { panic!("{measurements:?}") };
+        let sites: Vec<_> =
+            measurement.sites.iter().map(|site| (site.total_blocks, site.live_bytes)).collect();
+        assert_eq!((measurement.name.as_str(), measurement.peak_bytes), ("blocks", 3027));
+        assert_eq!(
+            sites.iter().fold((0, 0), |sum, site| (sum.0 + site.0, sum.1 + site.1)),
+            (4, 3027)
+        );
+    }
+}
+
+#[test]
+fn a_measurement_never_passes_for_want_of_a_tracker() {
+    let off = Program::new("recording", Build::Dev)
+        .arg("measure")
+        .env("HEAPSIGHT", "off")
+        .run_to_any_end();
+    assert!(!off.output.status.success() && off.stderr().contains("nothing was measured"));
+    let absent = Program::new("uninstalled", Build::Dev).run_to_any_end();
+    assert!(!absent.output.status.success() && absent.stderr().contains("heapsight::install!()"));
+    assert_eq!(absent.stdout(), "Err(NotInstalled)\n");
+}

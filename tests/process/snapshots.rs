@@ -142,6 +142,8 @@ fn a_test_binary_is_silent_unless_given_a_folder() {
 
     let run = Program::at(&test).arg("counts").run();
     assert_eq!((run.stderr(), run.run_folders()), (String::new(), vec![]));
+    let run = Program::at(&test).arg("measure").run();
+    assert_eq!((run.stderr(), run.paths().len()), (String::new(), 1));
     let run = Program::at(&test).arg("counts").env("HEAPSIGHT_DIR", "heapsight-out").run();
     assert_eq!(run.snapshots().pop().unwrap().header.trigger, Trigger::Exit);
 }

@@ -90,9 +90,11 @@ unsafe fn alloc(layout: Layout, zeroed: bool, inner: &dyn Inner, in_test: bool) 
     if recorder.clock_moved() {
         tick();
     }
+    // The site comes first, so that the inner allocator works while its look-up waits for memory.
+    let site = recorder.site(Position::here(), layout.align());
     let block = forward();
-    if !block.is_null()
-        && let Some(site) = recorder.site(Position::here(), layout.align())
+    if let Some(site) = site
+        && !block.is_null()
     {
         recorder.allocated(block.addr() as u64, layout.size() as u64, site);
     }
@@ -111,8 +113,7 @@ unsafe fn dealloc(block: *mut u8, layout: Layout, inner: &dyn Inner) {
                 if recorder.before_fall(entry.block.size) {
                     schedule::peak_is_ending();
                 }
-                recorder.freed(entry.block);
-                entry.remove();
+                recorder.freed(entry);
             }
         }
         Mode::Off => {}
@@ -135,8 +136,8 @@ unsafe fn realloc(block: *mut u8, layout: Layout, new_size: usize, inner: &dyn I
     match mode::get() {
         Mode::Program | Mode::Untracked => {}
         Mode::Off => return forward(),
-        // SAFETY: the contract is the caller's own.
         Mode::Private | Mode::Frozen => {
+            // SAFETY: the contract is the caller's own.
             return unsafe { realloc_own(block, layout, new_size, inner) };
         }
     }

@@ -8,8 +8,9 @@ use std::path::PathBuf;
 use heapsight_format::{Census, Header, Profile, file};
 
 use crate::frozen::Order;
+use crate::mode;
 use crate::record::{self, threads};
-use crate::{mode, schedule};
+use crate::schedule::{self, Process};
 
 /// Takes a snapshot now, waits until it is written, and returns its path.
 ///
@@ -32,23 +33,30 @@ pub fn snapshot(label: &str) -> Result<PathBuf, Error> {
 ///
 /// When tracking is off or fails, the census is empty and says why.
 pub fn census() -> Census {
+    let (header, profile) = named_profile();
+    mode::untracked(|| Census::of(&header, &profile))
+}
+
+/// Empty when tracking is off or fails, with the cause as its gap.
+pub(crate) fn named_profile() -> (Header, Profile) {
     let reply = request(Order::Census);
     mode::untracked(|| {
         let read = |bytes: Vec<u8>| {
             file::read_profile(&bytes[..]).map_err(|error| Error::Failed(error.to_string()))
         };
-        let (header, profile) = reply.and_then(read).unwrap_or_else(|error| {
+        reply.and_then(read).unwrap_or_else(|error| {
             (Header { gaps: vec![error.to_string()], ..Header::default() }, Profile::default())
-        });
-        Census::of(&header, &profile)
+        })
     })
 }
 
-fn request(order: Order) -> Result<Vec<u8>, Error> {
+pub(crate) fn tracked_process() -> Result<&'static Process, Error> {
     let process = schedule::installed().ok_or(Error::NotInstalled)?;
-    if !process.settings.on || record::has_failed() {
-        return Err(Error::Off);
-    }
+    if process.settings.on && !record::has_failed() { Ok(process) } else { Err(Error::Off) }
+}
+
+fn request(order: Order) -> Result<Vec<u8>, Error> {
+    let process = tracked_process()?;
     mode::untracked(|| process.request(order).map_err(Error::Failed))
 }
 

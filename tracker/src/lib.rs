@@ -18,6 +18,7 @@
 #[allow(unsafe_code)]
 mod allocator;
 mod api;
+mod measure;
 
 mod schedule;
 
@@ -37,6 +38,7 @@ mod sys;
 pub use allocator::Tracker;
 pub use api::{Error, Stats, census, snapshot, stats};
 pub use heapsight_format::Census;
+pub use measure::{Usage, measure, measure_all_threads, measure_future, measure_with_threads};
 
 #[doc(hidden)]
 pub use record::last_stack as __last_stack;

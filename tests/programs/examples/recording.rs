@@ -17,6 +17,7 @@ fn main() {
         "growing" => growing(),
         "exit" => exit(),
         "census" => census(),
+        "measure" => measure(),
         "secret" => secret(),
         "request" => println!("{:?}", heapsight::snapshot("asked").map(|path| path.is_file())),
         other => panic!("{other}"),
@@ -121,6 +122,11 @@ fn census() {
     let change = heapsight::census().since(&before);
     print!("{change}");
     black_box(held);
+}
+
+fn measure() {
+    heapsight::measure(|| blocks::<1001>(9)).1.record("blocks");
+    heapsight::measure(|| blocks::<1001>(3)).1.record("blocks").assert_blocks_at_most(4);
 }
 
 fn secret() {

@@ -51,6 +51,7 @@ impl Columns {
             size: sizes[index],
             site: sites[index],
             born: born[index],
+            measured: false,
         }
     }
 

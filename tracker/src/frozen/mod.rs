@@ -13,7 +13,7 @@ mod work;
 
 use std::path::Path;
 
-use heapsight_format::{Run, Sample};
+use heapsight_format::{Measurement, Run, Sample};
 
 pub use job::Job;
 
@@ -39,6 +39,7 @@ pub struct Brief<'a> {
     pub dir: &'a Path,
     pub max_disk: u64,
     pub timeline: &'a [Sample],
+    pub measurements: &'a [Measurement],
     /// This snapshot's own point of the timeline.
     pub now: Sample,
     /// A copy that may still be writing the snapshot before this one.

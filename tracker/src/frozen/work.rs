@@ -135,6 +135,7 @@ impl<'a> Work<'a> {
         let mut snapshot = Snapshot { header: self.header(), ..Snapshot::default() };
         Modules::of(memory).describe_sites(&mut snapshot.profile);
         snapshot.profile.timeline = [self.brief.timeline, &[self.brief.now]].concat();
+        snapshot.profile.measurements = self.brief.measurements.into();
         blocks::collect(memory, &mut snapshot);
 
         let named = self.detail.get() >= Detail::Names;

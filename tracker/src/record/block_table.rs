@@ -5,7 +5,7 @@
 //! is only ever written by its block's owner and needs no lock. glibc's blocks are all in plane 0.
 //!
 //! ```text
-//! size:20  born:25  site:18  starts at byte 16:1
+//! size:19  born:25  site:18  measured:1  starts at byte 16:1
 //! ```
 
 use std::ops::Range;
@@ -24,6 +24,8 @@ pub struct Block {
     pub size: u64,
     pub site: SiteId,
     pub born: Moment,
+    /// Whether some scope of `measure` waits to hear of its end.
+    pub measured: bool,
 }
 
 const GRANULE: u64 = 32;
@@ -38,7 +40,8 @@ const TINY_PLANE: usize = 16;
 /// Holds the whole size of the blocks whose own word says `LARGE`.
 const SIZE_PLANE: usize = GRANULE as usize;
 
-const SIZE_SHIFT: u32 = 1 + SITE_BITS + Moment::BITS;
+const BORN_SHIFT: u32 = 2 + SITE_BITS;
+const SIZE_SHIFT: u32 = BORN_SHIFT + Moment::BITS;
 const LARGE: u64 = u64::MAX >> SIZE_SHIFT;
 
 type Segment = [AtomicU64; SEGMENT_WORDS];
@@ -57,15 +60,16 @@ pub fn expect_roomy_blocks() {
 /// None when there is no memory for it.
 #[inline(always)]
 pub fn insert(block: Block) -> Option<()> {
-    let Block { address, mut size, site, born } = block;
+    let Block { address, mut size, site, born, measured } = block;
     let plane = plane_of(address, size);
     if size >= LARGE {
         make_word(SIZE_PLANE, address)?.store(size, Release);
         size = LARGE;
     }
     let entry = size << SIZE_SHIFT
-        | (born.0 as u64) << (1 + SITE_BITS)
-        | (site.0 as u64) << 1
+        | (born.0 as u64) << BORN_SHIFT
+        | (site.0 as u64) << 2
+        | (measured as u64) << 1
         | address >> 4 & 1;
     match word(plane, address) {
         Some(word) => word.store(entry, Release),
@@ -102,12 +106,13 @@ fn decode(entry: u64, address: u64) -> Option<Block> {
         LARGE => word(SIZE_PLANE, address)?.load(Relaxed),
         size => size,
     };
-    let site = SiteId((entry >> 1) as u32 % (1 << SITE_BITS));
+    let site = SiteId((entry >> 2) as u32 % (1 << SITE_BITS));
     Some(Block {
         address,
         size,
         site,
-        born: Moment((entry >> (1 + SITE_BITS)) as u32 & Moment::LAST.0),
+        born: Moment((entry >> BORN_SHIFT) as u32 & Moment::LAST.0),
+        measured: entry & 2 != 0,
     })
 }
 
@@ -199,7 +204,7 @@ mod tests {
             };
             let (site, born) =
                 (SiteId(random.u32(..1 << SITE_BITS)), Moment(random.u32(..=Moment::LAST.0)));
-            blocks.push(Block { address, size, site, born });
+            blocks.push(Block { address, size, site, born, measured: random.bool() });
             address = (address + size).next_multiple_of(1 << random.u32(0..5));
         }
         blocks.iter().for_each(|&block| insert(block).unwrap());

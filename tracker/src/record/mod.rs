@@ -7,6 +7,7 @@ pub mod block_table;
 pub mod heap;
 pub mod ledger;
 mod recorder;
+pub mod scopes;
 pub mod sites;
 pub mod threads;
 pub mod time;

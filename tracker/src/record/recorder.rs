@@ -11,6 +11,7 @@ use once_cell::race::OnceRef;
 
 use super::block_table::{self, Block, Entry};
 use super::heap::Gauge;
+use super::scopes::{Claim, OpenScopes};
 use super::threads::Seat;
 use super::{fail, sites, time};
 use crate::sys::registers::Position;
@@ -26,6 +27,7 @@ pub struct Recorder {
     unwinder: Unwinder,
     bounds: Bounds,
     last_clock: u64,
+    scopes: OpenScopes,
     /// Whether it goes back to its shelf after one allocation, and not when the thread ends.
     borrowed: bool,
     shelf: &'static Shelf,
@@ -50,7 +52,8 @@ impl Recorder {
     pub fn allocated(&mut self, address: u64, size: u64, site: SiteId) {
         self.gauge.add(size as i64);
         or_fail(self.seat.ledger.allocated(site, size));
-        or_fail(block_table::insert(Block { address, size, site, born: time::now() }));
+        let measured = self.scopes.any() && self.scopes.allocated(address, size, site);
+        or_fail(block_table::insert(Block { address, size, site, born: time::now(), measured }));
     }
 
     /// Comes before every free. Returns whether a snapshot of the peak is due.
@@ -60,33 +63,59 @@ impl Recorder {
     }
 
     #[inline(always)]
-    pub fn freed(&mut self, block: Block) {
+    pub fn freed(&mut self, entry: Entry) {
+        if entry.block.measured {
+            Claim::take(entry.block).release();
+        }
+        self.count_free(entry.block);
+        entry.remove();
+    }
+
+    #[inline(always)]
+    fn count_free(&mut self, block: Block) {
         or_fail(self.seat.ledger.freed(block.site, block.size));
         self.gauge.add(-(block.size as i64));
+    }
+
+    /// None for a recorder that the thread cannot keep.
+    pub fn scopes(&mut self) -> Option<&mut OpenScopes> {
+        (!self.borrowed).then_some(&mut self.scopes)
     }
 
     /// Takes a block out of the table for `realloc`. Snapshots tend to catch threads in there, since both
     /// wait for the kernel's lock on the address space, and find the block in the seat.
     #[inline(always)]
-    pub fn start_move(&self, entry: Entry) -> Block {
+    pub fn start_move(&self, entry: Entry) -> Move {
         let block = entry.block;
         self.seat.set_moving(block);
         entry.remove();
-        block
+        Move { block, claim: block.measured.then(|| Claim::take(block)) }
     }
 
     #[inline(always)]
-    pub fn finish_move(&mut self, old: Block, address: u64, size: u64, site: SiteId) {
-        self.seat.set_moving(Block { address, size, ..old });
-        self.freed(old);
+    pub fn finish_move(&mut self, old: Move, address: u64, size: u64, site: SiteId) {
+        self.seat.set_moving(Block { address, size, ..old.block });
+        if let Some(claim) = old.claim {
+            claim.release();
+        }
+        self.count_free(old.block);
         self.allocated(address, size, site);
         self.seat.clear_moving();
     }
 
-    pub fn cancel_move(&self, old: Block) {
-        or_fail(block_table::insert(old));
+    pub fn cancel_move(&self, old: Move) {
+        if let Some(claim) = old.claim {
+            claim.put_back();
+        }
+        or_fail(block_table::insert(old.block));
         self.seat.clear_moving();
     }
+}
+
+/// A block inside `realloc`. Its address may be another's by the time that returns.
+pub struct Move {
+    block: Block,
+    claim: Option<Claim>,
 }
 
 #[inline(always)]
@@ -123,6 +152,7 @@ impl Lease {
         recorder.borrowed = WAS_SEATED.replace(true) || thread::at_exit(on_thread_exit).is_none();
         if !recorder.borrowed {
             recorder.bounds = Bounds::of_this_thread();
+            recorder.scopes.inherit();
             recorder.seat.occupy(recorder.bounds.range());
         }
         Some(Self(Some(recorder)))
@@ -185,16 +215,25 @@ impl Shelf {
         while link.set(shelf).is_err() {
             link = &link.get()?.next;
         }
-        let (gauge, bounds, last_clock, borrowed) = Default::default();
+        let (gauge, bounds, last_clock, scopes, borrowed) = Default::default();
         let (seat, unwinder) = (Seat::add()?, Unwinder::new()?);
-        arena::value(Recorder { seat, gauge, unwinder, bounds, last_clock, borrowed, shelf })
+        arena::value(Recorder {
+            seat,
+            gauge,
+            unwinder,
+            bounds,
+            last_clock,
+            scopes,
+            borrowed,
+            shelf,
+        })
     }
 
     #[cold]
     fn put_back(recorder: &'static mut Recorder) {
         recorder.seat.vacate();
         recorder.gauge.leave();
-        recorder.bounds = Bounds::default();
+        (recorder.bounds, recorder.scopes) = Default::default();
         let shelf = recorder.shelf;
         if let Ok(mut place) = shelf.recorder.lock() {
             *place = Some(recorder);

@@ -118,6 +118,7 @@ impl Seat {
             size,
             site: SiteId(site as u32),
             born: Moment(born as u32),
+            measured: false,
         })
     }
 }

@@ -13,7 +13,7 @@ use once_cell::race::OnceBox;
 
 pub use process::Process;
 
-use crate::record::{block_table, heap, threads, time};
+use crate::record::{block_table, heap, scopes, threads, time};
 use crate::settings::Settings;
 use crate::sys::{self, stderr};
 use crate::{mode, unwind};
@@ -56,8 +56,8 @@ fn set_up(installation: Installation) -> &'static Setup {
     let program =
         executable.file_name().map_or("program".into(), |name| name.to_string_lossy().into());
     let setup = SETUP.get_or_init(|| Box::new(Setup { settings, program }));
+    stderr::remember();
     if setup.settings.on && !CLAIMED.swap(true, Relaxed) {
-        stderr::remember();
         complaints.iter().for_each(|complaint| stderr::say(format_args!("{complaint}")));
         sys::process::in_forked_child(on_fork);
         sys::process::at_exit(on_exit);
@@ -103,6 +103,7 @@ extern "C" fn on_exit() {
 
 /// The child has a run of its own, which starts when it first needs one: most children only `exec`.
 extern "C" fn on_fork() {
+    scopes::forget_other_threads();
     threads::forget_all_but_this_one();
     heap::want_peak_above(u64::MAX);
     Process::abandon();

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
-use heapsight_format::Run;
+use heapsight_format::{Measurement, Run};
 use once_cell::race::OnceBox;
 
 use super::complaint::Complaint;
@@ -48,6 +48,7 @@ struct State {
     /// The copy that a thread is waiting for.
     requested: Option<Child>,
     last_number: u32,
+    measurements: Vec<Measurement>,
     automatic: bool,
 }
 
@@ -81,6 +82,7 @@ impl Process {
             jobs: Jobs::new(),
             requested: None,
             last_number: 0,
+            measurements: Vec::new(),
             automatic,
         };
         state.watch_for_peak();
@@ -184,6 +186,7 @@ impl Process {
             dir: &self.settings.dir,
             max_disk: self.settings.max_disk,
             timeline: state.timeline.samples(),
+            measurements: &state.measurements,
             now,
             predecessor: state.jobs.at_work().next_back().map(|job| job.child).or(state.requested),
         };
@@ -226,6 +229,16 @@ impl Process {
         job.outcome()
     }
 
+    /// Keeps a measurement for every later snapshot, in place of any with its name.
+    pub fn record(&self, measurement: Measurement) {
+        self.with_state(|_, State { measurements, .. }| {
+            match measurements.binary_search_by(|other| other.name.cmp(&measurement.name)) {
+                Ok(index) => measurements[index] = measurement,
+                Err(index) => measurements.insert(index, measurement),
+            }
+        });
+    }
+
     fn with_state<T>(&self, work: impl FnOnce(&Undisturbed, &mut State) -> T) -> T {
         let undisturbed = Undisturbed::new();
         work(&undisturbed, &mut lock(&self.state))
@@ -233,7 +246,10 @@ impl Process {
 
     /// Takes the last snapshot, and waits for all: whoever started the program may read them at once.
     pub fn end(&self) {
-        if !self.is_alive() || !self.with_state(|_, state| std::mem::take(&mut state.automatic)) {
+        let is_wanted = |_: &_, state: &mut State| {
+            std::mem::take(&mut state.automatic) || !state.measurements.is_empty()
+        };
+        if !self.is_alive() || !self.with_state(is_wanted) {
             return;
         }
         let farewell = self.launch_and_wait(Order::Exit);
@@ -242,7 +258,7 @@ impl Process {
             self.reap(state);
         });
         match farewell {
-            Ok(lines) if !self.settings.quiet => stderr::write(&lines),
+            Ok(lines) if self.settings.automatic && !self.settings.quiet => stderr::write(&lines),
             Ok(_) => {}
             Err(cause) => self.complaint.note(cause),
         }

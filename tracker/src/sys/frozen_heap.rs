@@ -54,8 +54,8 @@ fn map(bytes: usize) -> *mut u8 {
 /// `block` came from this module, with this layout.
 pub unsafe fn dealloc(block: *mut u8, layout: Layout) {
     match class(layout) {
-        // SAFETY: every class has room and alignment for a pointer.
         Some(class) => {
+            // SAFETY: every class has room and alignment for a pointer.
             FREE.with(|lists| unsafe { block.cast::<*mut u8>().write(lists[class].replace(block)) })
         }
         // SAFETY: the block is a whole mapping.

@@ -57,8 +57,8 @@ pub struct Own<'a> {
 impl Stack for Own<'_> {
     #[inline(always)]
     fn word(&self, address: u64) -> Option<u64> {
-        // SAFETY: a stack is mapped from the stack pointer to its top.
         if address.wrapping_sub(self.low) <= self.span {
+            // SAFETY: a stack is mapped from the stack pointer to its top.
             Some(unsafe { read(address) })
         } else {
             None

@@ -2,6 +2,7 @@
 
 use std::io::{Cursor, Write};
 use std::num::NonZeroUsize;
+use std::ops::Range;
 use std::{mem, ptr};
 
 use once_cell::race::OnceNonZeroUsize;
@@ -18,6 +19,11 @@ pub fn tid() -> u32 {
 pub fn pointer() -> u64 {
     // SAFETY: the call has no arguments and cannot fail.
     unsafe { libc::pthread_self() as u64 }
+}
+
+/// The first 2 KiB of glibc's `struct pthread`, which is a little longer.
+pub fn descriptor() -> Range<u64> {
+    pointer()..pointer() + 2048
 }
 
 /// Has `hook` called when this thread ends, after its Rust thread-locals have been dropped. The hook

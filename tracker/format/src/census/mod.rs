@@ -23,6 +23,8 @@ pub struct Census {
     pub rows: Vec<TypeRow>,
     /// How much the program's build told.
     pub level: Level,
+    /// What the snapshot behind it lacks, and why.
+    pub gaps: Vec<String>,
     /// How many frames tell one site from another; 0 for all.
     depth: usize,
     is_difference: bool,
@@ -66,7 +68,14 @@ impl Census {
             row.figures += figures;
         }
         let rows = types.into_iter().map(|(name, sites)| TypeRow::new(name, sites.into_values()));
-        Self { rows: rows.collect(), level: header.level, depth, is_difference: false }.ranked()
+        Self {
+            rows: rows.collect(),
+            level: header.level,
+            gaps: header.gaps.clone(),
+            depth,
+            is_difference: false,
+        }
+        .ranked()
     }
 
     /// This census with each row's signed growth from `earlier`, and with rows for what is gone.
@@ -86,7 +95,8 @@ impl Census {
             }
         }
         let rows = types.into_iter().map(|(name, sites)| TypeRow::new(name, sites.into_values()));
-        Self { rows: rows.collect(), is_difference: true, ..*self }.ranked()
+        Self { rows: rows.collect(), gaps: self.gaps.clone(), is_difference: true, ..*self }
+            .ranked()
     }
 
     /// The row of the type with exactly this name.

@@ -99,9 +99,9 @@ impl fmt::Display for Census {
             true => self.table(usize::MAX, usize::MAX, false).fmt(f)?,
             false => self.table(TYPES_SHOWN, SITES_SHOWN, false).fmt(f)?,
         }
-        match self.level {
-            Level::Full => Ok(()),
-            level => writeln!(f, "{}", report::build(level)),
+        if self.gaps.is_empty() && self.level != Level::Full {
+            writeln!(f, "{}", report::build(self.level))?;
         }
+        self.gaps.iter().try_for_each(|gap| writeln!(f, "{}", report::gap(gap)))
     }
 }

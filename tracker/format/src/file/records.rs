@@ -49,13 +49,15 @@ records! {
     Totals { counts, typed_bytes, resident_bytes, tracker_bytes }
     Counts { live_blocks, live_bytes, total_blocks, total_bytes, peak_blocks, peak_bytes }
 
-    Profile { modules, frames, locations, types, sites, tallies, timeline }
+    Profile { modules, frames, locations, types, sites, tallies, timeline, measurements }
     Module { path, build_id, bias }
     Frame { function, file, line, origin }
     Location { module, address, frames }
     Type { name, known }
     Site { stack, cut, align, type_id, counts }
     Tally { site, type_id, live_blocks, live_bytes }
+    Measurement { name, peak_bytes, sites }
+    MeasuredSite { site, total_blocks, total_bytes, live_blocks, live_bytes }
     Sample { at, live_bytes, total_bytes, resident_bytes }
 
     Thread { tid, name }

@@ -17,6 +17,11 @@ fn sample() -> Snapshot {
             types: vec![Type { name: "Vec<u8>".into(), known: true }],
             sites: vec![Site { stack: vec![LocationId(0)], counts, ..Site::default() }],
             tallies: vec![Tally { live_blocks: 2, live_bytes: 5 << 30, ..Tally::default() }],
+            measurements: vec![Measurement {
+                name: "parse".into(),
+                peak_bytes: 3,
+                sites: vec![MeasuredSite::default()],
+            }],
             timeline: vec![Sample { at: Moment(4), live_bytes: 1, ..Sample::default() }],
         },
         blocks: Blocks {

@@ -33,6 +33,15 @@ pub(super) fn profile(profile: &Profile) -> Taken<()> {
         profile.timeline.iter().all(|sample| sample.at <= Moment::LAST),
         "a time that is too late",
     )?;
+    let measured = || profile.measurements.iter().flat_map(|measurement| &measurement.sites);
+    require(
+        measured().all(|part| part.site.index() < profile.sites.len()),
+        "a measurement with an unknown site",
+    )?;
+    small_sum(measured().flat_map(|part| {
+        [part.total_blocks, part.total_bytes, part.live_blocks, part.live_bytes]
+    }))?;
+    small_sum(profile.measurements.iter().map(|measurement| measurement.peak_bytes))?;
     small_sum(profile.sites.iter().flat_map(|site| figures(&site.counts)))?;
     small_sum(profile.tallies.iter().flat_map(|tally| [tally.live_blocks, tally.live_bytes]))
 }

@@ -11,6 +11,8 @@ pub struct Profile {
     pub sites: Vec<Site>,
     pub tallies: Vec<Tally>,
     pub timeline: Vec<Sample>,
+    /// In the order of their names, which differ.
+    pub measurements: Vec<Measurement>,
 }
 
 /// An executable or shared library.
@@ -91,6 +93,24 @@ pub struct Sample {
     pub live_bytes: u64,
     pub total_bytes: u64,
     pub resident_bytes: u64,
+}
+
+/// What a piece of work allocated, as the program handed it to `Usage::record`.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Measurement {
+    pub name: String,
+    pub peak_bytes: u64,
+    pub sites: Vec<MeasuredSite>,
+}
+
+/// One site's part of a measurement. Live means not freed by the end of the work.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct MeasuredSite {
+    pub site: SiteId,
+    pub total_blocks: u64,
+    pub total_bytes: u64,
+    pub live_blocks: u64,
+    pub live_bytes: u64,
 }
 
 impl Profile {

@@ -1,0 +1,6 @@
+//! Forgets the one line.
+
+fn main() {
+    println!("{:?}", heapsight::snapshot("none"));
+    heapsight::measure(|| {});
+}

@@ -1,0 +1,134 @@
+//! What a piece of work allocates.
+
+mod usage;
+
+use std::future::poll_fn;
+use std::hint::black_box;
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+pub use usage::Usage;
+
+use crate::api::{self, Error};
+use crate::mode;
+use crate::record::Lease;
+use crate::record::scopes::{Reach, Scope};
+use crate::sys::stderr;
+
+/// Runs `work`, and says what it allocated on this thread, whatever other threads do.
+///
+/// ```
+/// heapsight::install!();
+///
+/// fn main() {
+///     let (squares, usage) = heapsight::measure(|| (0..100u64).map(|n| n * n).collect::<Vec<_>>());
+///     assert_eq!((usage.total_blocks, usage.live_bytes), (1, 800));
+///
+///     let (_, usage) = heapsight::measure(|| squares.iter().sum::<u64>());
+///     usage.assert_no_allocation();
+/// }
+/// ```
+///
+/// Measurements of all kinds nest. To leave out what is only initialised on first use, do the work once
+/// before you measure it.
+///
+/// # Panics
+/// If heapsight is not the global allocator. With `HEAPSIGHT=off` the work runs, the figures are zero,
+/// one line on stderr says so, and every assertion of the [`Usage`] fails.
+#[track_caller]
+pub fn measure<T>(work: impl FnOnce() -> T) -> (T, Usage) {
+    Measuring::start(Reach::Thread).run(work)
+}
+
+/// As [`measure`], with the threads that `work` starts, and those that they start.
+///
+/// Other threads are left out, so it is exact while other tests run. It ends when `work` returns: join
+/// the threads before that.
+#[track_caller]
+pub fn measure_with_threads<T>(work: impl FnOnce() -> T) -> (T, Usage) {
+    Measuring::start(Reach::Descendants).run(work)
+}
+
+/// As [`measure`], with every thread of the process: for work that is handed to a pool or a runtime that
+/// already exists. It also counts whatever else the process does meanwhile, such as other tests.
+#[track_caller]
+pub fn measure_all_threads<T>(work: impl FnOnce() -> T) -> (T, Usage) {
+    Measuring::start(Reach::Process).run(work)
+}
+
+/// As [`measure`], for a future: it counts what is allocated while that is polled, on whichever thread.
+/// The tasks that it spawns are polled apart from it, and are left out.
+pub async fn measure_future<F: IntoFuture>(future: F) -> (F::Output, Usage) {
+    let measuring = Measuring::start(Reach::Thread);
+    let mut future = pin!(measuring.inside(|| future.into_future()));
+    let output = poll_fn(|context| measuring.inside(|| future.as_mut().poll(context))).await;
+    (output, measuring.finish())
+}
+
+/// None when tracking is off. It is closed when dropped, also by a panic or with its future.
+struct Measuring(Option<Arc<Scope>>);
+
+impl Measuring {
+    #[track_caller]
+    fn start(reach: Reach) -> Self {
+        static SAID: AtomicBool = AtomicBool::new(false);
+        match api::tracked_process() {
+            Ok(_) => return Self(Some(mode::untracked(|| Arc::new(Scope::new(reach))))),
+            Err(error @ Error::NotInstalled) => panic!("cannot measure: {error}"),
+            Err(_) if SAID.swap(true, Relaxed) => {}
+            Err(_) => stderr::say(format_args!("tracking is off, so every measurement is zero")),
+        }
+        Self(None)
+    }
+
+    fn run<T>(self, work: impl FnOnce() -> T) -> (T, Usage) {
+        (self.inside(work), self.finish())
+    }
+
+    /// The optimiser must neither move allocations out of the scope, nor drop those of the result.
+    fn inside<T>(&self, work: impl FnOnce() -> T) -> T {
+        let (mut work, mut result) = (Some(work), None);
+        self.call(black_box(&mut || result = work.take().map(|work| black_box(work()))));
+        result.expect("the work is called once")
+    }
+
+    #[inline(never)]
+    fn call(&self, work: &mut dyn FnMut()) {
+        let _entered = self.0.as_ref().map(Entered::new);
+        work();
+    }
+
+    fn finish(mut self) -> Usage {
+        let sites = self.0.take().map(|scope| scope.close());
+        Usage::new(sites.filter(|_| api::tracked_process().is_ok()))
+    }
+}
+
+impl Drop for Measuring {
+    fn drop(&mut self) {
+        self.0.as_ref().map(|scope| scope.close());
+    }
+}
+
+struct Entered<'a>(&'a Arc<Scope>);
+
+impl<'a> Entered<'a> {
+    fn new(scope: &'a Arc<Scope>) -> Self {
+        let mut recorder = Lease::own().or_else(Lease::another);
+        let scopes = recorder.as_mut().and_then(|recorder| recorder.scopes());
+        scopes
+            .expect("cannot measure on a thread that is ending, or inside the allocator")
+            .enter(scope);
+        Self(scope)
+    }
+}
+
+impl Drop for Entered<'_> {
+    fn drop(&mut self) {
+        if let Some(scopes) = Lease::own().as_mut().and_then(|recorder| recorder.scopes()) {
+            scopes.leave(self.0);
+        }
+    }
+}

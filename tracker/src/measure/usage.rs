@@ -1,0 +1,146 @@
+//! The result of a measurement, and the assertions on it.
+
+use std::fmt;
+
+use heapsight_format::{Census, Counts, MeasuredSite, Measurement, Tally, text};
+
+use crate::api::{self, Error};
+use crate::mode;
+use crate::record::scopes::Outcome;
+
+/// What a piece of work allocated. Bytes are as requested, and a `realloc` counts as a new block.
+///
+/// Only the work's own blocks count: freeing an older one does not lower any figure. Each assertion
+/// panics with the sites and types that are to blame, or if nothing was measured because tracking is off.
+#[derive(Clone)]
+pub struct Usage {
+    pub total_blocks: u64,
+    pub total_bytes: u64,
+    /// The most that was live at once.
+    pub peak_bytes: u64,
+    /// Not freed, by any thread, when the work ended. What it returns is among them.
+    pub live_blocks: u64,
+    pub live_bytes: u64,
+    /// None when tracking is off.
+    sites: Option<Outcome>,
+}
+
+/// Picks blocks and bytes from a site's figures.
+type Blame = fn(&Counts) -> (u64, u64);
+
+const TOTAL: Blame = |counts| (counts.total_blocks, counts.total_bytes);
+const AT_PEAK: Blame = |counts| (counts.peak_blocks, counts.peak_bytes);
+const LIVE: Blame = |counts| (counts.live_blocks, counts.live_bytes);
+
+impl Usage {
+    pub(super) fn new(sites: Option<Outcome>) -> Self {
+        let all: Counts = sites.iter().flatten().map(|(_, counts)| *counts).sum();
+        let Counts { total_blocks, total_bytes, peak_bytes, live_blocks, live_bytes, .. } = all;
+        Self { total_blocks, total_bytes, peak_bytes, live_blocks, live_bytes, sites }
+    }
+
+    #[track_caller]
+    pub fn assert_no_allocation(&self) -> &Self {
+        self.assert(self.total_blocks == 0, format_args!("no allocation"), "allocated", TOTAL)
+    }
+
+    #[track_caller]
+    pub fn assert_blocks_at_most(&self, blocks: u64) -> &Self {
+        self.assert(
+            self.total_blocks <= blocks,
+            format_args!("at most {blocks} blocks"),
+            "allocated",
+            TOTAL,
+        )
+    }
+
+    #[track_caller]
+    pub fn assert_bytes_at_most(&self, bytes: u64) -> &Self {
+        self.assert(
+            self.total_bytes <= bytes,
+            format_args!("at most {bytes} bytes"),
+            "allocated",
+            TOTAL,
+        )
+    }
+
+    #[track_caller]
+    pub fn assert_peak_at_most(&self, bytes: u64) -> &Self {
+        self.assert(
+            self.peak_bytes <= bytes,
+            format_args!("a peak of at most {bytes} bytes"),
+            "peaked at",
+            AT_PEAK,
+        )
+    }
+
+    #[track_caller]
+    pub fn assert_nothing_live(&self) -> &Self {
+        self.assert(self.live_blocks == 0, format_args!("nothing left live"), "left", LIVE)
+    }
+
+    /// Stores the figures in the run's snapshots, where `heapsight baseline` and `heapsight check` find
+    /// them. They replace any that have this name. A test binary then writes a snapshot when it ends.
+    pub fn record(&self, name: &str) -> &Self {
+        if let (Ok(process), Some(sites)) = (api::tracked_process(), &self.sites) {
+            let sites = sites.iter().map(
+                |&(site, Counts { total_blocks, total_bytes, live_blocks, live_bytes, .. })| {
+                    MeasuredSite { site, total_blocks, total_bytes, live_blocks, live_bytes }
+                },
+            );
+            mode::untracked(|| {
+                process.record(Measurement {
+                    name: name.into(),
+                    peak_bytes: self.peak_bytes,
+                    sites: sites.collect(),
+                })
+            });
+        }
+        self
+    }
+
+    #[track_caller]
+    fn assert(&self, holds: bool, expected: fmt::Arguments, verb: &str, blame: Blame) -> &Self {
+        let Some(sites) = &self.sites else {
+            panic!("expected {expected}, but nothing was measured: {}", Error::Off)
+        };
+        if !holds {
+            let (blocks, bytes) = blame(&sites.iter().map(|(_, counts)| *counts).sum());
+            let found =
+                format!("{} in {}", text::counted(bytes, "byte"), text::counted(blocks, "block"));
+            panic!(
+                "expected {expected}, but the work {verb} {found}\n\n{}",
+                guilty_sites(sites, blame)
+            );
+        }
+        self
+    }
+}
+
+impl fmt::Debug for Usage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Usage")
+            .field("total_blocks", &self.total_blocks)
+            .field("total_bytes", &self.total_bytes)
+            .field("peak_bytes", &self.peak_bytes)
+            .field("live_blocks", &self.live_blocks)
+            .field("live_bytes", &self.live_bytes)
+            .finish_non_exhaustive()
+    }
+}
+
+/// The census of a heap that has just the blocks to blame.
+fn guilty_sites(sites: &Outcome, blame: Blame) -> String {
+    let (header, mut profile) = api::named_profile();
+    let tallies = sites.iter().filter_map(|(site, counts)| {
+        let (live_blocks, live_bytes) = blame(counts);
+        Some(Tally {
+            site: *site,
+            type_id: profile.sites.get(site.index())?.type_id,
+            live_blocks,
+            live_bytes,
+        })
+    });
+    profile.tallies = tallies.collect();
+    Census::of(&header, &profile).to_string()
+}

@@ -1,0 +1,153 @@
+//! The scopes of `measure`: which of them an allocation counts for, and which a free goes back to.
+//!
+//! This is off the hot path: it runs only for blocks made in a scope. It has locks, held briefly and
+//! never across the program's code, and its memory is untracked.
+
+mod lock;
+mod scope;
+
+use std::collections::BTreeMap;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::{Arc, Mutex};
+
+use heapsight_format::SiteId;
+
+pub use lock::forget_other_threads;
+use lock::locked;
+pub use scope::{Outcome, Reach, Scope};
+
+use super::block_table::Block;
+use crate::mode;
+use crate::sys::stack::{Foreign, Stack};
+use crate::sys::thread;
+use crate::unwind::mix;
+
+/// The scopes that were open when a block was made.
+type Owners = Arc<[Arc<Scope>]>;
+
+const SHARDS: usize = 64;
+
+static OWNERS: [Mutex<BTreeMap<u64, Owners>>; SHARDS] =
+    [const { Mutex::new(BTreeMap::new()) }; SHARDS];
+
+static PROCESS_WIDE: Mutex<Vec<Arc<Scope>>> = Mutex::new(Vec::new());
+/// Changes whenever that list does, and is odd unless it is empty.
+static PROCESS_WIDE_VERSION: AtomicUsize = AtomicUsize::new(0);
+/// Whether there has been a scope that new threads inherit.
+static HERITABLE: AtomicBool = AtomicBool::new(false);
+
+/// The scopes that one thread is in.
+#[derive(Default)]
+pub struct OpenScopes {
+    own: Vec<Arc<Scope>>,
+    /// Those and the process-wide ones, as of a version of the latter.
+    owners: Option<(usize, Owners)>,
+}
+
+impl OpenScopes {
+    #[inline(always)]
+    pub fn any(&self) -> bool {
+        self.own.len() | (PROCESS_WIDE_VERSION.load(Relaxed) & 1) != 0
+    }
+
+    pub fn enter(&mut self, scope: &Arc<Scope>) {
+        match scope.reach {
+            Reach::Process => return change_process_wide(|scopes| scopes.push(scope.clone())),
+            Reach::Descendants => HERITABLE.store(true, Relaxed),
+            Reach::Thread => {}
+        }
+        mode::untracked(|| self.own.push(scope.clone()));
+        self.owners = None;
+    }
+
+    pub fn leave(&mut self, scope: &Arc<Scope>) {
+        let remove = |scopes: &mut Vec<_>| scopes.retain(|other| !Arc::ptr_eq(other, scope));
+        if scope.reach == Reach::Process {
+            change_process_wide(remove)
+        } else {
+            remove(&mut self.own)
+        }
+        self.owners = None;
+    }
+
+    /// Puts a new thread in those scopes of its parent that reach to descendants.
+    ///
+    /// Nothing tells who the parent is. But `thread::spawn` boxes what the thread is to run, the box has
+    /// the parent's scopes like any block, and libc keeps its address in the thread's descriptor.
+    pub fn inherit(&mut self) {
+        if HERITABLE.load(Relaxed) {
+            let descriptor = Foreign::default();
+            let mut words =
+                thread::descriptor().step_by(8).map_while(|address| descriptor.word(address));
+            let owners =
+                words.find_map(|word| locked(shard(word), |owners| owners.get(&word).cloned())?);
+            let heritable = owners
+                .iter()
+                .flat_map(|owners| owners.iter())
+                .filter(|scope| scope.reach == Reach::Descendants);
+            heritable.for_each(|scope| self.enter(scope));
+        }
+    }
+
+    /// Returns whether the block was counted, so that its end has to be.
+    #[cold]
+    pub fn allocated(&mut self, address: u64, size: u64, site: SiteId) -> bool {
+        let version = PROCESS_WIDE_VERSION.load(Relaxed);
+        self.owners.take_if(|(known, _)| *known != version);
+        let gather =
+            || locked(&PROCESS_WIDE, |wide| self.own.iter().chain(&*wide).cloned().collect());
+        let owners =
+            self.owners.get_or_insert_with(|| (version, gather().unwrap_or_default())).1.clone();
+        let open = owners.iter().filter(|scope| scope.allocated(site, size)).count();
+        if open < owners.len() {
+            // A thread that has outlived a scope that it inherited goes back to the fast path.
+            self.own.retain(|scope| scope.is_open());
+            self.owners = None;
+        }
+        open > 0 && locked(shard(address), |all| all.insert(address, owners)).is_some()
+    }
+}
+
+/// The scopes' interest in a block that is about to go, taken while its address is still its own.
+pub struct Claim {
+    block: Block,
+    owners: Option<Owners>,
+}
+
+impl Claim {
+    #[cold]
+    pub fn take(block: Block) -> Self {
+        Self {
+            block,
+            owners: locked(shard(block.address), |all| all.remove(&block.address)).flatten(),
+        }
+    }
+
+    #[cold]
+    pub fn release(self) {
+        self.owners
+            .iter()
+            .flat_map(|owners| owners.iter())
+            .for_each(|scope| scope.freed(self.block.site, self.block.size));
+    }
+
+    #[cold]
+    pub fn put_back(self) {
+        locked(shard(self.block.address), |all| {
+            all.extend(self.owners.map(|owners| (self.block.address, owners)))
+        });
+    }
+}
+
+fn change_process_wide(change: impl FnOnce(&mut Vec<Arc<Scope>>)) {
+    locked(&PROCESS_WIDE, |scopes| {
+        change(scopes);
+        let next_even = (PROCESS_WIDE_VERSION.load(Relaxed) | 1) + 1;
+        PROCESS_WIDE_VERSION.store(next_even + usize::from(!scopes.is_empty()), Relaxed);
+    });
+}
+
+fn shard(address: u64) -> &'static Mutex<BTreeMap<u64, Owners>> {
+    &OWNERS[mix(0, address) as usize % SHARDS]
+}
