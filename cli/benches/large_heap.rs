@@ -74,6 +74,7 @@ fn heap(count: usize) -> Snapshot {
     }
     let kinds = || items.iter().map(|&item| u32::from(item >= tree));
     snapshot.blocks = Blocks {
+        resident: Vec::new(),
         addresses: (0..count as u64).map(|block| 0x1000 + block * 48).collect(),
         sizes: vec![32; count],
         sites: kinds().map(SiteId).collect(),

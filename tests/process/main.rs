@@ -6,6 +6,7 @@ mod graph;
 mod locals;
 mod recording;
 mod reports;
+mod resident;
 mod shop;
 mod sites;
 mod snapshots;

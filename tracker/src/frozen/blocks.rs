@@ -11,7 +11,7 @@ pub fn collect(memory: &dyn Memory, snapshot: &mut Snapshot) {
     let mut in_order = Columns::default();
     let mut others: Vec<_> = threads::seats().filter_map(|seat| seat.moving()).collect();
     let mut last = 0;
-    let table_bytes = block_table::visit(
+    block_table::visit(
         |range| memory.written(range),
         |block| {
             if block.address > last {
@@ -23,7 +23,6 @@ pub fn collect(memory: &dyn Memory, snapshot: &mut Snapshot) {
         },
     );
     snapshot.blocks = if others.is_empty() { in_order.0 } else { merge(&in_order, others) };
-    snapshot.header.totals.tracker_bytes += table_bytes;
 }
 
 fn merge(in_order: &Columns, mut others: Vec<Block>) -> Blocks {

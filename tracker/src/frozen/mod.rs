@@ -8,6 +8,7 @@ mod job;
 mod mailbox;
 mod modules;
 mod publish;
+mod resident;
 mod thinning;
 mod work;
 

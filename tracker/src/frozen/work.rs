@@ -11,13 +11,13 @@ use heapsight_reflect::{Image, Program, Registers, ThreadImage, name_sites, trac
 use super::mailbox::{Mailbox, State};
 use super::modules::Modules;
 use super::publish::Folder;
-use super::{Brief, Order, blocks};
+use super::{Brief, Order, blocks, resident};
 use crate::mode::{self, Mode};
 use crate::record::{threads, time};
 use crate::sys::child::{Frozen, Mishap};
 use crate::sys::frozen_memory::{self, FrozenMemory};
 use crate::sys::registers::{CALLEE_SAVED, FRAME_POINTER, Position, SYSTEM_CALL_ARGUMENTS};
-use crate::sys::{arena, frozen_heap, process};
+use crate::sys::{frozen_heap, process};
 
 /// How long a peak is given to be replaced by a higher one, before work on it starts.
 const HOLD: Duration = Duration::from_millis(25);
@@ -37,8 +37,7 @@ pub struct Work<'a> {
     /// The thread that cloned the process, and where it stood.
     tid: u32,
     registers: (Position, [u64; 5]),
-    /// From before the copy began to use the arena too.
-    arena_bytes: u64,
+    before: resident::Before,
     detail: Cell<Detail>,
 }
 
@@ -54,7 +53,7 @@ impl<'a> Work<'a> {
             mailbox,
             tid,
             registers,
-            arena_bytes: arena::used_bytes(),
+            before: resident::Before::now(),
             detail: Cell::new(Detail::Graph),
         }
     }
@@ -137,6 +136,9 @@ impl<'a> Work<'a> {
         snapshot.profile.timeline = [self.brief.timeline, &[self.brief.now]].concat();
         snapshot.profile.measurements = self.brief.measurements.into();
         blocks::collect(memory, &mut snapshot);
+        if self.detail.get() > Detail::Counts {
+            resident::divide(memory, &self.before, &mut snapshot);
+        }
 
         let named = self.detail.get() >= Detail::Names;
         let program = named.then(|| {
@@ -185,7 +187,6 @@ impl<'a> Work<'a> {
             ..Header::default()
         };
         header.totals.resident_bytes = self.brief.now.resident_bytes;
-        header.totals.tracker_bytes = self.arena_bytes;
         header
     }
 

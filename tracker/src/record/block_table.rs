@@ -148,21 +148,14 @@ fn make_word(plane: usize, address: u64) -> Option<&'static AtomicU64> {
 }
 
 /// Visits every block: a plane at a time, and in address order within it. `written` tells which parts
-/// of a range of memory have ever been written. Returns the bytes of memory that the table takes.
-pub fn visit(written: impl Fn(Range<u64>) -> Vec<Range<u64>>, mut visit: impl FnMut(Block)) -> u64 {
-    let mut table_bytes = 0;
-    for plane in (0..=SIZE_PLANE).filter(|plane| USED_PLANES.load(Relaxed) >> plane & 1 != 0) {
+/// of a range of memory have ever been written.
+pub fn visit(written: impl Fn(Range<u64>) -> Vec<Range<u64>>, mut visit: impl FnMut(Block)) {
+    for plane in (0..SIZE_PLANE).filter(|plane| USED_PLANES.load(Relaxed) >> plane & 1 != 0) {
         let offset = if plane == TINY_PLANE { 0 } else { plane as u64 };
         for (base, segment) in segments(plane) {
             let start = segment.as_ptr().addr() as u64;
             for part in written(start..start + size_of::<Segment>() as u64) {
-                table_bytes += part.end - part.start;
-                let words = if plane == SIZE_PLANE {
-                    0..0
-                } else {
-                    (part.start - start) / 8..(part.end - start) / 8
-                };
-                for index in words {
+                for index in (part.start - start) / 8..(part.end - start) / 8 {
                     let entry = segment[index as usize].load(Relaxed);
                     if let Some(block) =
                         decode(entry, (base + index * GRANULE) | (entry & 1) << 4 | offset)
@@ -173,7 +166,6 @@ pub fn visit(written: impl Fn(Range<u64>) -> Vec<Range<u64>>, mut visit: impl Fn
             }
         }
     }
-    table_bytes
 }
 
 /// Each with the first address that it covers.

@@ -2,9 +2,10 @@
 //! uses it has a cap.
 
 use std::alloc::Layout;
+use std::ops::Range;
 use std::ptr::{self, NonNull};
+use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicPtr, AtomicUsize};
 
 use super::pages;
 
@@ -12,14 +13,14 @@ const CHUNK: usize = 1 << 20;
 
 /// The next free byte. A chunk ends at a multiple of `CHUNK`, so this one word is the whole state.
 static NEXT: AtomicPtr<u8> = AtomicPtr::new(ptr::null_mut());
-static USED: AtomicUsize = AtomicUsize::new(0);
 
-pub fn used_bytes() -> u64 {
-    USED.load(Relaxed) as u64
+/// What is left of the current chunk.
+pub fn unused() -> Range<u64> {
+    let next = NEXT.load(Relaxed).addr() as u64;
+    next..next.next_multiple_of(CHUNK as u64)
 }
 
 pub fn allocate(layout: Layout) -> Option<NonNull<u8>> {
-    USED.fetch_add(layout.size(), Relaxed);
     if layout.size() + layout.align() > CHUNK / 4 {
         return map_aligned(layout.size(), layout.align());
     }
@@ -38,7 +39,7 @@ pub fn allocate(layout: Layout) -> Option<NonNull<u8>> {
 }
 
 fn map_aligned(bytes: usize, align: usize) -> Option<NonNull<u8>> {
-    let start = pages::map(bytes + align, libc::MAP_PRIVATE).ok()?.as_ptr();
+    let start = pages::map_to_keep(bytes + align)?.as_ptr();
     NonNull::new(start.map_addr(|address| address.next_multiple_of(align)))
 }
 

@@ -13,6 +13,10 @@ use heapsight_reflect::Memory;
 use super::child::Frozen;
 use super::pages::PAGE;
 
+/// In the last byte of a page's entry in `/proc/self/pagemap`.
+const PRESENT: u8 = 1 << 7;
+const SWAPPED: u8 = 1 << 6;
+
 /// A private, readable line of `/proc/self/maps`.
 pub struct Mapping {
     pub range: Range<u64>,
@@ -41,16 +45,21 @@ impl FrozenMemory {
         Ok(Self { mappings, readable, last_read: Cell::default(), pagemap })
     }
 
-    /// Appends the pages of an anonymous range that are in memory or in swap.
-    fn touched(&self, range: Range<u64>, parts: &mut Vec<Range<u64>>) -> Option<()> {
-        const PRESENT_OR_SWAPPED: u8 = 0b1100_0000;
+    /// The pages of an anonymous range that are in memory, or were only read. All, if that is not told.
+    pub fn present(&self, range: Range<u64>) -> Vec<Range<u64>> {
+        let mut parts = Vec::new();
+        self.pages(range.clone(), PRESENT, &mut parts).map_or_else(|| vec![range], |()| parts)
+    }
+
+    /// Appends the pages of an anonymous range that have one of these flags.
+    fn pages(&self, range: Range<u64>, flags: u8, parts: &mut Vec<Range<u64>>) -> Option<()> {
         const PAGES_AT_ONCE: u64 = 1 << 13;
         let pages = range.start / PAGE..range.end.div_ceil(PAGE);
         for first in pages.clone().step_by(PAGES_AT_ONCE as usize) {
             let mut entries = vec![0; 8 * PAGES_AT_ONCE.min(pages.end - first) as usize];
             self.pagemap.as_ref()?.read_exact_at(&mut entries, 8 * first).ok()?;
             for (page, entry) in (first..).zip(entries.chunks_exact(8)) {
-                if entry[7] & PRESENT_OR_SWAPPED != 0 {
+                if entry[7] & flags != 0 {
                     join(parts, (page * PAGE).max(range.start)..((page + 1) * PAGE).min(range.end));
                 }
             }
@@ -85,7 +94,9 @@ impl Memory for FrozenMemory {
             self.mappings[first..].iter().take_while(|mapping| mapping.range.start < range.end)
         {
             let part = mapping.range.start.max(range.start)..mapping.range.end.min(range.end);
-            if mapping.file.is_some() || self.touched(part.clone(), &mut parts).is_none() {
+            if mapping.file.is_some()
+                || self.pages(part.clone(), PRESENT | SWAPPED, &mut parts).is_none()
+            {
                 join(&mut parts, part);
             }
         }

@@ -1,7 +1,9 @@
 //! Memory straight from the kernel, so that none of it is in the program's heap.
 
+use std::ops::Range;
 use std::ptr::{self, NonNull};
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::{io, slice};
 
 use super::signals::KeptErrno;
@@ -20,10 +22,33 @@ pub(super) fn map(bytes: usize, sharing: libc::c_int) -> io::Result<NonNull<u8>>
         .ok_or_else(io::Error::last_os_error)
 }
 
+/// The bounds of the mappings that the tracker keeps: enough for a terabyte of heap.
+static KEPT: [[AtomicU64; 2]; 1 << 15] = [const { [const { AtomicU64::new(0) }; 2] }; 1 << 15];
+static KEPT_COUNT: AtomicUsize = AtomicUsize::new(0);
+
+/// A private mapping that is never unmapped, and that counts as the tracker's memory.
+pub(super) fn map_to_keep(bytes: usize) -> Option<NonNull<u8>> {
+    let mapping = map(bytes, libc::MAP_PRIVATE).ok()?;
+    if let Some([start, end]) = KEPT.get(KEPT_COUNT.fetch_add(1, Relaxed)) {
+        let address = mapping.addr().get() as u64;
+        start.store(address, Relaxed);
+        end.store(address + (bytes as u64).next_multiple_of(PAGE), Release);
+    }
+    Some(mapping)
+}
+
+/// Oldest first. One that another thread is still making is empty.
+pub fn kept() -> impl ExactSizeIterator<Item = Range<u64>> {
+    KEPT.iter().take(KEPT_COUNT.load(Relaxed)).map(|[start, end]| {
+        let end = end.load(Acquire);
+        start.load(Relaxed).min(end)..end
+    })
+}
+
 /// Zeroed words that cost memory only page by page, as they are written.
 pub fn sparse_words<const N: usize>() -> Option<&'static [AtomicU64; N]> {
     let _errno = KeptErrno::new();
-    let start = map(N * 8, libc::MAP_PRIVATE).ok()?;
+    let start = map_to_keep(N * 8)?;
     // SAFETY: the mapping is ours, aligned, zeroed and never unmapped.
     unsafe {
         libc::madvise(start.as_ptr().cast(), N * 8, libc::MADV_NOHUGEPAGE);

@@ -41,8 +41,17 @@ pub fn malloc_is_roomy() -> bool {
 }
 
 pub fn resident_bytes() -> Option<u64> {
+    statm_bytes(1)
+}
+
+/// The resident part of mapped files and shared memory.
+pub fn resident_file_bytes() -> Option<u64> {
+    statm_bytes(2)
+}
+
+fn statm_bytes(column: usize) -> Option<u64> {
     let pages: u64 =
-        read_line("/proc/self/statm", &mut [0; 256])?.split(' ').nth(1)?.parse().ok()?;
+        read_line("/proc/self/statm", &mut [0; 256])?.split(' ').nth(column)?.parse().ok()?;
     Some(pages * PAGE)
 }
 

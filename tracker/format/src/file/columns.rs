@@ -11,6 +11,8 @@ pub(super) fn put_blocks(blocks: &Blocks, out: &mut Vec<u8>) {
     put_column(blocks.sites.iter().copied(), out);
     put_column(blocks.types.iter().copied(), out);
     put_differences(blocks.born.iter().map(|born| born.0.into()), out);
+    (blocks.resident.len() as u64).put(out);
+    put_differences(blocks.resident.iter().flat_map(|range| [range.start, range.end]), out);
 }
 
 pub(super) fn take_blocks(input: &mut &[u8]) -> Taken<Blocks> {
@@ -21,6 +23,10 @@ pub(super) fn take_blocks(input: &mut &[u8]) -> Taken<Blocks> {
         sites: take_column(count, input)?,
         types: take_column(count, input)?,
         born: take_differences(count, input, |born| narrow(born).map(Moment))?,
+        resident: take_differences(2 * take_count(input)?, input, Ok)?
+            .chunks_exact(2)
+            .map(|bounds| bounds[0]..bounds[1])
+            .collect(),
     })
 }
 

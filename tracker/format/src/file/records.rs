@@ -46,7 +46,7 @@ records! {
 
     Header { run, number, trigger, label, taken, level, totals, gaps }
     Run { program, pid, started_us }
-    Totals { counts, typed_bytes, resident_bytes, tracker_bytes }
+    Totals { counts, typed_bytes, resident_bytes, heap_bytes, slack_bytes, tracker_bytes, stack_bytes, file_bytes }
     Counts { live_blocks, live_bytes, total_blocks, total_bytes, peak_blocks, peak_bytes }
 
     Profile { modules, frames, locations, types, sites, tallies, timeline, measurements }

@@ -25,6 +25,7 @@ fn sample() -> Snapshot {
             timeline: vec![Sample { at: Moment(4), live_bytes: 1, ..Sample::default() }],
         },
         blocks: Blocks {
+            resident: vec![0..4096, 8192..1 << 40],
             addresses: vec![0x1000, 1 << 46],
             sizes: vec![16, (5 << 30) - 16],
             sites: vec![SiteId(0); 2],

@@ -11,7 +11,7 @@ pub(super) fn header(header: &Header) -> Taken<()> {
     let totals = &header.totals;
     require(header.taken <= Moment::LAST, "a time that is too late")?;
     small_sum(figures(&totals.counts))?;
-    small_sum([totals.typed_bytes, totals.resident_bytes, totals.tracker_bytes])
+    small_sum([totals.typed_bytes, totals.resident_bytes].into_iter().chain(totals.parts()))
 }
 
 pub(super) fn profile(profile: &Profile) -> Taken<()> {
@@ -53,6 +53,9 @@ pub(super) fn blocks(blocks: &Blocks, profile: &Profile) -> Taken<()> {
         end = address.saturating_add(size);
     }
     require(u128::from(end) < FIGURE_LIMIT, "a block beyond the end of memory")?;
+    let bounds = blocks.resident.iter().flat_map(|range| [range.start, range.end]);
+    let ordered = bounds.chain([FIGURE_LIMIT as u64]).is_sorted_by(|a, b| a < b);
+    require(ordered, "resident pages out of order")?;
     require(
         blocks.sites.iter().all(|id| id.index() < profile.sites.len()),
         "a block with an unknown site",

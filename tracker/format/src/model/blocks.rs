@@ -1,3 +1,5 @@
+use std::ops::Range;
+
 use super::{Moment, SiteId, TypeId};
 
 /// The live blocks in address order, as columns of equal length. No two overlap.
@@ -10,6 +12,8 @@ pub struct Blocks {
     pub types: Vec<TypeId>,
     /// When each was allocated, or last reallocated.
     pub born: Vec<Moment>,
+    /// No column: the allocator's pages that are in memory, with or without blocks, in address order.
+    pub resident: Vec<Range<u64>>,
 }
 
 impl Blocks {

@@ -54,9 +54,29 @@ pub struct Totals {
     pub counts: Counts,
     /// Live bytes whose type is known.
     pub typed_bytes: u64,
+    /// The next five are parts of this, and [`Totals::outside_bytes`] is the rest.
     pub resident_bytes: u64,
-    /// The part of `resident_bytes` that is heapsight's own.
+    /// The live bytes that are in memory: a page that was never written, or is swapped out, is not.
+    pub heap_bytes: u64,
+    /// What the allocator keeps beside live blocks: free memory, headers and rounding.
+    pub slack_bytes: u64,
+    /// heapsight's own.
     pub tracker_bytes: u64,
+    pub stack_bytes: u64,
+    /// Mapped files, the program's code among them, and shared memory.
+    pub file_bytes: u64,
+}
+
+impl Totals {
+    /// The parts of resident memory that have a name.
+    pub fn parts(&self) -> [u64; 5] {
+        [self.heap_bytes, self.slack_bytes, self.tracker_bytes, self.stack_bytes, self.file_bytes]
+    }
+
+    /// Resident memory that did not come through Rust's allocator: C libraries, `mmap` and statics.
+    pub fn outside_bytes(&self) -> u64 {
+        self.resident_bytes.saturating_sub(self.parts().iter().sum())
+    }
 }
 
 /// Blocks and requested bytes: live now, allocated since the start, and live when the heap was largest.
