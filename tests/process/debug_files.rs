@@ -176,6 +176,9 @@ fn objcopy(arguments: &[&Path]) -> Option<()> {
             io::Write::write_all(&mut io::stderr(), b"SKIPPED: this test needs objcopy\n").unwrap();
             None
         }
-        status => Some(assert!(status.unwrap().success())),
+        status => {
+            assert!(status.unwrap().success());
+            Some(())
+        }
     }
 }

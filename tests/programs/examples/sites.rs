@@ -1,5 +1,5 @@
 //! Allocates in many ways. The comment on each case lists the types that its line allocates.
-#![allow(dead_code)]
+#![allow(dead_code, clippy::result_large_err)]
 
 use std::collections::*;
 use std::error::Error;
