@@ -3,5 +3,7 @@
 pub mod coverage;
 pub mod dominators;
 pub mod hierarchy;
+pub mod leaks;
+pub mod pages;
 pub mod sites;
 pub mod types;

@@ -88,6 +88,19 @@ impl Flags {
         })
     }
 
+    /// The snapshot that `--since` names, or else the one before the chosen one, if there is any.
+    pub fn earlier(&self, default: &Choice) -> Result<Option<Header>> {
+        let source = Source::find(&self.path()?, self.at.as_ref(), default)?;
+        let run = Run::find(&source.path)?;
+        let named = self.since.as_ref().map(|since| run.choose(since)).transpose()?;
+        let mut earlier = run.snapshots.into_iter().rev();
+        let found = match named {
+            Some(named) => earlier.find(|(path, _)| *path == named.path),
+            None => earlier.skip_while(|(path, _)| *path != source.path).nth(1),
+        };
+        Ok(found.map(|(_, header)| header))
+    }
+
     pub fn print(&self, report: Report) -> Result<ExitCode> {
         report.print(self.format).map(|()| ExitCode::SUCCESS)
     }

@@ -3,6 +3,9 @@
 mod dominators;
 mod flags;
 mod hierarchy;
+mod leaks;
+mod live;
+mod pages;
 mod sites;
 mod summary;
 mod types;
@@ -37,6 +40,10 @@ enum Command {
     Hierarchy(hierarchy::Args),
     /// Who holds the memory: what each variable, field and task keeps alive
     Dominators(dominators::Args),
+    /// Blocks that no root reaches, and cycles of Rc or Arc
+    Leaks(leaks::Args),
+    /// How full the pages of the heap are, and which few blocks keep them in memory
+    Pages(pages::Args),
 }
 
 impl Cli {
@@ -47,6 +54,8 @@ impl Cli {
             Command::Types(args) => args.flags.print(types::report(&args)?),
             Command::Hierarchy(args) => args.flags.print(hierarchy::report(&args)?),
             Command::Dominators(args) => args.flags.print(dominators::report(&args)?),
+            Command::Leaks(args) => args.flags.print(leaks::report(&args)?),
+            Command::Pages(args) => args.flags.print(pages::report(&args)?),
         }
     }
 }

@@ -4,5 +4,7 @@ mod commands;
 mod formats;
 mod holders;
 mod input;
+mod leaks;
+mod pages;
 mod runs;
 mod sketch;

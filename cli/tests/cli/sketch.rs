@@ -50,6 +50,19 @@ impl Sketch {
         self.edges.push((from, Edge { target: to.id(), kind, field }));
     }
 
+    /// An edge of any kind.
+    pub fn point(&mut self, from: Node, kind: EdgeKind, steps: &str, to: Node) {
+        let field = self.field(steps);
+        self.edges.push((from, Edge { target: to.id(), kind, field }));
+    }
+
+    /// A new block with reference counts.
+    pub fn counted(&mut self, type_name: &str, size: u64, strong: u64, weak: u64) -> Node {
+        let block = self.block(type_name, size);
+        self.graph.ref_counts.push(RefCount { block: block.id(), strong, weak });
+        block
+    }
+
     pub fn task(&mut self, function: &str, state: TaskState, size: u64) -> Node {
         let block = self.block("Task", size);
         let function = self.frame(function);

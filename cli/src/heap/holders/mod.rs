@@ -9,6 +9,7 @@ mod tree;
 
 use std::ops::AddAssign;
 
+use heapsight_format::census::Figures;
 use heapsight_format::{BlockId, Snapshot, TypeId};
 
 use super::Holding;
@@ -125,5 +126,11 @@ impl AddAssign for Amount {
     fn add_assign(&mut self, other: Self) {
         self.blocks += other.blocks;
         self.bytes += other.bytes;
+    }
+}
+
+impl From<Amount> for Figures {
+    fn from(Amount { blocks, bytes }: Amount) -> Self {
+        Self { live_blocks: blocks, live_bytes: bytes, ..Self::default() }
     }
 }
