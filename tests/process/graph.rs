@@ -231,6 +231,30 @@ fn the_cycle_is_leaked(heap: &Heap) {
 }
 
 #[test]
+fn names_the_locals_of_a_main_that_is_parked_under_tokio() {
+    for build in [Build::Dev, Build::Debug, Build::Lto] {
+        let rows = dominators(&Program::new("containers", build).arg("parked").run(), "parked");
+        for path in ["containers::parked::cache[*].body", "containers::parked::shared[*].body"] {
+            assert_eq!(retained(&rows, path), Some(10_000), "{build:?} {path}");
+        }
+    }
+}
+
+#[test]
+fn names_the_value_that_is_dropped_at_a_peak() {
+    for build in [Build::Dev, Build::Debug, Build::Lto] {
+        let run = Program::new("containers", build).arg("peak").run();
+        let held = retained(&dominators(&run, "peak"), "containers::peak::store[*].body");
+        // The snapshot is taken once the heap has fallen a little.
+        assert!(
+            held.is_some_and(|bytes| bytes > 9_500_000),
+            "{build:?}\n{}",
+            run.text(&["dominators"])
+        );
+    }
+}
+
+#[test]
 fn a_scan_finds_what_each_static_retains() {
     for build in [Build::Release, Build::Lines] {
         let run = Program::new("containers", build).run();

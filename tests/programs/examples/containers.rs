@@ -1,6 +1,7 @@
 //! Holds ten items of a thousand bytes in every kind of container, from every kind of root.
 
 #![expect(dead_code, reason = "the fields are there to hold memory")]
+#![expect(clippy::redundant_allocation, clippy::box_collection, reason = "boxes are under test")]
 
 use std::borrow::Cow;
 use std::cell::{OnceCell, RefCell};
@@ -9,6 +10,7 @@ use std::hint::black_box;
 use std::mem::ManuallyDrop;
 use std::rc::{Rc, Weak};
 use std::sync::{Arc, LazyLock, Mutex, OnceLock, RwLock, mpsc};
+use std::time::Duration;
 use std::{future, thread};
 
 use bytes::{Bytes, BytesMut};
@@ -308,8 +310,8 @@ fn fill_statics() {
 }
 
 #[inline(never)]
-fn worker(ready: mpsc::Sender<()>, done: mpsc::Receiver<()>) {
-    let batch: Vec<Item> = items(10);
+fn worker(mut batch: Vec<Item>, ready: mpsc::Sender<()>, done: mpsc::Receiver<()>) {
+    batch.extend((0..10).map(|_| item()));
     black_box(&batch);
     ready.send(()).unwrap();
     _ = done.recv();
@@ -321,10 +323,37 @@ struct State {
     recent: Box<Vec<Item>>,
 }
 
+/// As under `#[tokio::main]`: the main thread is parked while another takes the snapshot.
+fn parked() {
+    Builder::new_multi_thread().worker_threads(1).build().unwrap().block_on(async {
+        let cache: HashMap<String, Item> = entries(10);
+        let shared: Arc<Vec<Item>> = Arc::new(items(10));
+        let snapshot = tokio::task::spawn_blocking(|| {
+            thread::sleep(Duration::from_millis(200));
+            heapsight::snapshot("parked").unwrap()
+        });
+        snapshot.await.unwrap();
+        black_box((&cache, &shared));
+    });
+}
+
+/// The heap is at its peak as this returns.
+#[inline(never)]
+fn peak() {
+    let store: Arc<Vec<Item>> = Arc::new(items(10_000));
+    black_box(&store);
+}
+
 fn main() {
+    match std::env::args().nth(1).as_deref() {
+        Some("parked") => return parked(),
+        Some("peak") => return peak(),
+        _ => {}
+    }
     fill_statics();
     let (ready, done) = (mpsc::channel(), mpsc::channel());
-    let worker = thread::spawn(|| worker(ready.0, done.1));
+    let handed = Vec::with_capacity(10);
+    let worker = thread::spawn(|| worker(handed, ready.0, done.1));
     ready.1.recv().unwrap();
 
     let mut state = State { sessions: items(10), recent: Box::default() };
@@ -335,7 +364,7 @@ fn main() {
     black_box(&state);
     leak_a_cycle();
     // The worker has to be blocked for its locals to be read.
-    thread::sleep(std::time::Duration::from_millis(200));
+    thread::sleep(Duration::from_millis(200));
     heapsight::snapshot("full").unwrap();
 
     black_box(&state);

@@ -30,23 +30,17 @@ impl Walk<'_> {
             .extend(layouts.into_iter().map(|(type_id, count)| UnknownLayout { type_id, count }));
         graph.unknown_layouts.sort_by_key(|layout| (Reverse(layout.count), layout.type_id));
 
-        // A counting sort by source, which leaves each entry at the start of its node's edges.
-        let links = self.links.finish(&graph.ref_counts, &self.supposed_counts, self.at.node);
-        let mut first_edges = vec![0; blocks + graph.roots.len() + 1];
-        links.iter().for_each(|link| first_edges[link.source as usize] += 1);
-        let mut total = 0;
-        for end in &mut first_edges {
-            total += *end;
-            *end = total;
-        }
-        graph.edges = vec![Edge::default(); links.len()];
-        for link in links.into_iter().rev() {
+        // A link is as large as an edge, so the edges take the links' memory over.
+        let mut links = self.links.finish(&graph.ref_counts, &self.supposed_counts, self.at.node);
+        links.sort_unstable_by_key(|link| u64::from(link.source) << 32 | u64::from(link.target.0));
+        let mut first_edges = Vec::with_capacity(blocks + graph.roots.len() + 1);
+        let edges = links.into_iter().enumerate().map(|(index, link)| {
+            first_edges.resize(link.source as usize + 1, index as u32);
             let field = link.field.map(|step| planner.steps.field(step, &mut planner.names));
-            let first = &mut first_edges[link.source as usize];
-            *first -= 1;
-            graph.edges[*first as usize] =
-                Edge { target: link.target, kind: link.kind.of_edge(), field };
-        }
+            Edge { target: link.target, kind: link.kind.of_edge(), field }
+        });
+        graph.edges = edges.collect();
+        first_edges.resize(blocks + graph.roots.len() + 1, graph.edges.len() as u32);
 
         // Most roots are left with no edge.
         let mut ranges = first_edges.split_off(blocks + 1).into_iter();

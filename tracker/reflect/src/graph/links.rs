@@ -54,7 +54,8 @@ pub enum Rank {
     Local,
     /// A local in a library's frame or in a closed scope, or one that is seen through a reference.
     Foreign,
-    /// One of the three above, where the allocation stack gives the block another type.
+    /// One of the three above, where the allocation stack gives the block another type. Also a
+    /// future that had to be searched for, and a closure that may be running.
     Disputed,
     /// Read by its type from memory that may not be initialised.
     Unsure,

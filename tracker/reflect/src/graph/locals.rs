@@ -8,15 +8,21 @@ use heapsight_format::{Origin, Root, RootKind, ThreadId};
 
 use super::links::Rank;
 use super::plan::Context;
+use super::rules::enums::Variants;
 use super::rules::{coroutine, is_wrapper};
 use super::types::{Shape, Ty};
 use super::walk::{PIECES, Walk};
 use crate::locals::{Local, Place, locals};
-use crate::{Image, Program};
+use crate::{Image, Program, ThreadImage};
+
+/// A pinned future is sought in so many bytes above the stack pointer.
+const SEARCHED_STACK: u64 = 1 << 20;
 
 impl Walk<'_> {
     pub fn locals(&mut self, program: &Program, image: &Image) {
         let mut locals: Vec<_> = (0..).zip(locals(program, image)).collect();
+        // The address of a variable that is not yet initialised may be rubbish.
+        locals.retain(|(_, local)| !matches!(local.place, Place::Memory(PIECES..)));
         locals.sort_by_cached_key(|(index, local)| {
             let ty = self.planner.types.get(local.type_die);
             precedence(local, ty, image.threads[local.thread].tid, *index)
@@ -42,6 +48,38 @@ impl Walk<'_> {
                 self.local(local, ty, address, Rank::Foreign);
             }
         }
+        let mut futures = HashSet::new();
+        for (_, local) in locals.iter().filter(|(_, local)| local.frame.origin != Origin::User) {
+            let ty = self.planner.types.get(local.type_die);
+            if coroutine::is_coroutine(ty) && futures.insert((local.thread, ty.full_name())) {
+                self.pinned_future(local, ty, &image.threads[local.thread], &seen);
+            }
+        }
+    }
+
+    /// `block_on` passes a future down and pins it. In an optimised build, debug info has the copies
+    /// on the way, but puts the pinned one's address in a register, which a blocked thread does not
+    /// show. So this takes the place on the stack that best fits a suspended future of the type.
+    fn pinned_future(
+        &mut self,
+        copy: &Local,
+        ty: Ty,
+        thread: &ThreadImage,
+        seen: &HashSet<(u64, u64)>,
+    ) -> Option<()> {
+        let sp =
+            thread.registers.as_ref().map(|at| at.sp).filter(|sp| thread.stack.contains(sp))?;
+        let suspended = Variants::new(ty, coroutine::is_suspended)?;
+        let plan = self.planner.plan(ty, Context { in_frame: true, ..Context::default() });
+        self.start_root(Root::default(), Rank::Disputed);
+        let places = (sp.next_multiple_of(8)..thread.stack.end.min(sp + SEARCHED_STACK)).step_by(8);
+        let places: Vec<_> =
+            places.filter(|&at| suspended.active(self, at) == Some(Some(&true))).collect();
+        let tried = places.into_iter().map(|at| (self.try_out(plan, at), at));
+        let (_, address) =
+            tried.max().filter(|&(fits, at)| fits > 1 && !seen.contains(&(at, ty.size)))?;
+        self.local(copy, ty, address, Rank::Disputed);
+        Some(())
     }
 
     fn locate(&mut self, local: &Local) -> u64 {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use heapsight_format::{Level, Location, RefCount, Site, SiteId, TypeId};
 
 use super::heap::Block;
-use super::links::Rank;
+use super::links::{Kind, Link, Rank};
 use super::plan::{Context, Opener};
 use super::rules::{hash_table, rc};
 use super::steps::StepId;
@@ -169,11 +169,15 @@ impl Walk<'_> {
             (true, None) => Rank::FaintStack,
         };
         let (rank, extent) = (rank.max(self.at.rank), extent.unwrap_or(Extent::All));
-        if self.links.is_open_to(block.id, rank) {
-            self.queue(
-                rank,
-                Pending::Guess { source: self.at.node, target: block.id, field, rank, extent },
-            );
+        if self.trial.is_some() || !self.links.is_open_to(block.id, rank) {
+            return;
+        }
+        let (source, target) = (self.at.node, block.id);
+        // Most blocks are leaves, and queueing them all would take as much memory as the graph.
+        if self.has_reached(rank) && self.contents(block) == Contents::NoPointers {
+            self.links.offer(Link { source, target, field, kind: Kind::Guessed, rank });
+        } else {
+            self.queue(rank, Pending::Guess { source, target, field, rank, extent });
         }
     }
 

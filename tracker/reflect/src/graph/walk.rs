@@ -37,6 +37,8 @@ pub struct Walk<'a> {
     pub whole_blocks_only: bool,
     /// Whether some value is half dropped.
     pub dropping: bool,
+    /// While a value is only being tried, how many of its pointers fit their blocks.
+    pub trial: Option<u32>,
     pub at: Place,
     pub pieces: Vec<Option<u8>>,
     /// The bytes of the block that was last read, and their address.
@@ -105,6 +107,7 @@ impl<'a> Walk<'a> {
             unknown_layouts: HashMap::new(),
             whole_blocks_only: false,
             dropping: false,
+            trial: None,
             at: Place { node: 0, rank: Rank::Certain, task: None },
             pieces: Vec::new(),
             window: (0, &[]),
@@ -187,6 +190,16 @@ impl<'a> Walk<'a> {
         self.at.rank = outer;
     }
 
+    /// How well the memory at an address fits a plan. It leaves no trace in the graph.
+    pub fn try_out(&mut self, plan: Plan, address: u64) -> u32 {
+        let (held_as, views) = (self.graph.held_as.len(), self.graph.views.len());
+        self.trial = Some(0);
+        self.run(plan, address);
+        self.graph.held_as.truncate(held_as);
+        self.graph.views.truncate(views);
+        self.trial.take().unwrap_or(0)
+    }
+
     /// Claims the block that starts at `start`, if it has this size. If the claim stands, `read` runs
     /// within that block, now or later. True if it is known to stand already.
     #[inline]
@@ -204,12 +217,17 @@ impl<'a> Walk<'a> {
             }
             return false;
         };
-        let rank = self.rank(pointer, block.id);
-        if rank == Rank::Certain {
-            return self.claim(pointer, block.id, rank, read);
+        if let Some(fits) = &mut self.trial {
+            let present = self.block_types[block.id.index()];
+            *fits += 1 + u32::from(matches!(pointer.name, Name::Firm(name) if name == present));
+            return false;
         }
+        let rank = self.rank(pointer, block.id);
         if rank >= Rank::Unsure {
             pointer.kind = Kind::Guessed;
+        }
+        if rank == Rank::Certain || (rank as usize) < self.first_queue {
+            return self.claim(pointer, block.id, rank, read);
         }
         if pointer.kind == Kind::Shared || self.links.is_open_to(block.id, rank) {
             let place = self.at;
@@ -332,9 +350,15 @@ impl<'a> Walk<'a> {
 
     /// Counts a value that had to be scanned. Stacks are scanned in any case.
     pub fn unknown_layout(&mut self, ty: Ty) {
-        if !self.at.rank.is_on_stack() {
+        if !self.at.rank.is_on_stack() && self.trial.is_none() {
             self.unknown_layouts.entry(ty.die).or_insert((ty, 0)).1 += 1;
         }
+    }
+
+    /// Whether nothing of a better rank waits.
+    #[inline]
+    pub fn has_reached(&self, rank: Rank) -> bool {
+        rank as usize <= self.first_queue
     }
 
     fn later(&mut self, rank: Rank, work: impl FnOnce(&mut Walk) + 'static) {

@@ -1,26 +1,36 @@
 //! `Box`, references and raw pointers. Only their names tell them apart.
 
 use super::pointee::Pointee;
-use crate::graph::links::Kind;
+use crate::graph::links::{Kind, Rank};
 use crate::graph::plan::{Context, Planner, Visit};
 use crate::graph::types::Ty;
 use crate::graph::walk::{Name, Pointer};
 
+/// Calling a boxed `FnOnce` moves its captures out, and frees the block only afterwards. So they are
+/// doubted when the box has no better holder than a library's frame, as with every thread's closure.
 pub fn owning(planner: &mut Planner, ty: Ty, context: Context) -> Option<Visit> {
     let pointee = Pointee::new(planner, ty, ty, 0, context)?;
+    let is_closure = ty.pointee().is_some_and(|inside| inside.name.starts_with("{closure"))
+        || ty.name["alloc::boxed::Box<".len()..]
+            .trim_start_matches('(')
+            .starts_with("dyn core::ops::function::FnOnce");
+    let unowned = if is_closure { Rank::Disputed } else { Rank::Certain };
     if context.owner.is_none() {
         planner.opener(pointee.name(), move |walk, block, _| {
             let target = pointee.filling(block)?;
             walk.links.mark_typed(block.id);
-            pointee.visit(walk, target);
+            walk.doubting(unowned, |walk| pointee.visit(walk, target));
             Some(())
         });
     }
     Some(Box::new(move |walk, at| {
         if let Some(target) = pointee.target(walk, at)? {
             let pointer = Pointer { kind: Kind::Owning, field: context.field, name: target.name };
+            let rank = if walk.at.rank == Rank::Foreign { unowned } else { Rank::Certain };
             pointee.note_trait(walk, target);
-            walk.hold(pointer, target.start, target.size, move |walk| pointee.visit(walk, target));
+            walk.hold(pointer, target.start, target.size, move |walk| {
+                walk.doubting(rank, |walk| pointee.visit(walk, target))
+            });
         }
         Some(())
     }))

@@ -99,7 +99,7 @@ impl Shared {
             .function_at(function)
             .filter(|function| function.name().is_some_and(|name| !name.starts_with("owned")))?;
         let fits = |die| types.get(die).size == size && types.get(die).is("bytes::", "Shared");
-        Self::new(types.get(planner.catalogs.find_type(&[function.unit], "Shared", fits)?))
+        Self::new(types.get(planner.catalogs.find_type_near(function, "Shared", fits)?))
     }
 
     fn hold(

@@ -26,9 +26,13 @@ pub fn is_coroutine(ty: Ty) -> bool {
         && ty.members.first().is_some_and(|first| first.ty().name == "Unresumed")
 }
 
+pub fn is_suspended(variant: Member) -> bool {
+    variant.ty().name.starts_with("Suspend")
+}
+
 pub fn coroutine(_: &mut Planner, ty: Ty, context: Context) -> Option<Visit> {
     let states = Variants::new(ty, |variant| {
-        let suspended = variant.ty().name.starts_with("Suspend");
+        let suspended = is_suspended(variant);
         let state = State { variant, suspended, saved: OnceCell::new(), place: OnceCell::new() };
         (suspended || variant.ty().name == "Unresumed").then_some(state)
     })?;
@@ -40,7 +44,7 @@ pub fn coroutine(_: &mut Planner, ty: Ty, context: Context) -> Option<Visit> {
             walk.at.task = Some(walk.tasks.enter(task, *place));
         }
         // One that has started is pinned, so it is no stale copy. But its variables may have moved.
-        if state.suspended && outer.rank < Rank::Unsure {
+        if state.suspended && outer.rank < Rank::Disputed {
             walk.at.rank = Rank::Saved;
         }
         walk.at.rank = walk.at.rank.max(Rank::Saved);

@@ -6,7 +6,7 @@ mod btree;
 mod bytes;
 mod cells;
 pub mod coroutine;
-mod enums;
+pub mod enums;
 pub mod hash_table;
 mod linked_list;
 mod mpmc;

@@ -15,6 +15,7 @@ use crate::graph::walk::{Name, Pointer, Walk};
 
 /// Finds the layouts of tasks by their vtables.
 struct Headers {
+    ty: Ty,
     vtable: u64,
     poll: u64,
     cells: RefCell<HashMap<u64, Option<&'static Cell>>>,
@@ -98,6 +99,7 @@ impl Headers {
     fn new(header: Ty) -> Option<Self> {
         let vtable = header.member("vtable")?;
         Some(Self {
+            ty: header,
             vtable: vtable.offset,
             poll: vtable.pointee()?.word("poll")?,
             cells: RefCell::default(),
@@ -113,6 +115,7 @@ impl Headers {
         };
         let Some(cell) = *self.cells.borrow_mut().entry(vtable).or_insert_with(find) else {
             walk.guess(start, field);
+            walk.unknown_layout(self.ty);
             return None;
         };
         let pointer = Pointer { kind: Kind::Shared, field, name: cell.name };
@@ -125,9 +128,8 @@ impl Cell {
     fn new(planner: &mut Planner, poll: u64) -> Option<Self> {
         let function = planner.catalogs.function_at(poll)?;
         let name = format!("Cell{}", function.name()?.strip_prefix("poll")?);
-        let die = planner
-            .catalogs
-            .find_type(&[function.unit], "Cell", |die| die.name() == Some(&name))?;
+        let die =
+            planner.catalogs.find_type_near(function, "Cell", |die| die.name() == Some(&name))?;
         let ty = planner.types.get(die);
         let (future, stage) = (ty.parameter("T")?, ty.find("core.stage.value")?);
         let stages = Variants::new(stage.ty(), |variant| {

@@ -2,7 +2,7 @@
 
 use std::cell::OnceCell;
 use std::collections::HashMap;
-use std::ptr;
+use std::{iter, ptr};
 
 use gimli::{Operation, UnitOffset, constants as dw};
 
@@ -102,6 +102,21 @@ impl<'a> Catalogs<'a> {
         })
     }
 
+    /// A type that a function works on. If the function only passes it on, it is described in
+    /// another unit of the same crate.
+    pub fn find_type_near(
+        &mut self,
+        function: Die,
+        base_name: &str,
+        test: impl Fn(Die) -> bool,
+    ) -> Option<Die> {
+        let own = function.unit;
+        let root = |unit: &'static Unit| (unit.folder(), unit.krate().map(|(root, _)| root));
+        let siblings =
+            self.binary_of(own)?.debug_info()?.units().filter(|unit| root(unit) == root(own));
+        iter::once(own).chain(siblings).find_map(|unit| self.find_type(&[unit], base_name, &test))
+    }
+
     fn of(&mut self, unit: &'static Unit) -> &'static Catalog {
         self.units.entry(ptr::from_ref(unit)).or_insert_with(|| {
             let catalog = Box::leak(Box::<Catalog>::default());
@@ -134,6 +149,9 @@ impl Catalog {
                 skipping = depth;
                 match abbreviation.tag() {
                     dw::DW_TAG_compile_unit | dw::DW_TAG_namespace => skipping = isize::MAX,
+                    // Code that is inlined from another unit brings only the names of its types.
+                    dw::DW_TAG_structure_type
+                        if attributes.iter().any(|spec| spec.name() == dw::DW_AT_declaration) => {}
                     dw::DW_TAG_structure_type | dw::DW_TAG_pointer_type => self.types.push(offset),
                     dw::DW_TAG_variable => {
                         entries.read_attributes(attributes, &mut entry.attrs)?;
