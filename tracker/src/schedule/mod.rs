@@ -1,6 +1,7 @@
 //! When snapshots are taken: the start of tracking, the clock, the peak and the exit.
 
 mod complaint;
+mod executable;
 mod jobs;
 mod pace;
 mod process;
@@ -13,6 +14,7 @@ use once_cell::race::OnceBox;
 
 pub use process::Process;
 
+use self::executable::Executable;
 use crate::record::{block_table, heap, scopes, threads, time};
 use crate::settings::Settings;
 use crate::sys::{self, stderr};
@@ -26,7 +28,7 @@ pub struct Installation {
 
 struct Setup {
     settings: Settings,
-    program: String,
+    executable: Executable,
 }
 
 static SETUP: OnceBox<Setup> = OnceBox::new();
@@ -41,11 +43,8 @@ pub fn start(installation: Installation) -> bool {
 fn set_up(installation: Installation) -> &'static Setup {
     static CLAIMED: AtomicBool = AtomicBool::new(false);
 
-    let executable = std::env::current_exe().unwrap_or_default();
-    // Cargo keeps test binaries here, also those whose `install!` is in a library that is not under test.
-    let in_test =
-        installation.in_test || executable.parent().is_some_and(|folder| folder.ends_with("deps"));
-    let (settings, complaints) = Settings::read(sys::process::variable, in_test);
+    let executable = Executable::current(installation.in_test);
+    let (settings, complaints) = Settings::read(sys::process::variable, executable.build.is_test);
     if settings.on {
         time::start();
         unwind::prepare();
@@ -53,9 +52,7 @@ fn set_up(installation: Installation) -> &'static Setup {
             block_table::expect_roomy_blocks();
         }
     }
-    let program =
-        executable.file_name().map_or("program".into(), |name| name.to_string_lossy().into());
-    let setup = SETUP.get_or_init(|| Box::new(Setup { settings, program }));
+    let setup = SETUP.get_or_init(|| Box::new(Setup { settings, executable }));
     stderr::remember();
     if setup.settings.on && !CLAIMED.swap(true, Relaxed) {
         complaints.iter().for_each(|complaint| stderr::say(format_args!("{complaint}")));
@@ -92,7 +89,7 @@ pub fn peak_is_ending() {
 
 fn current() -> Option<&'static Process> {
     let setup = SETUP.get()?;
-    Some(Process::current(&setup.settings, &setup.program))
+    Some(Process::current(&setup.settings, &setup.executable))
 }
 
 extern "C" fn on_exit() {

@@ -4,12 +4,13 @@ use std::io;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, Instant};
 
 use heapsight_format::{Measurement, Run};
 use once_cell::race::OnceBox;
 
 use super::complaint::Complaint;
+use super::executable::Executable;
 use super::jobs::Jobs;
 use super::pace::Pace;
 use super::timeline::{self, Timeline};
@@ -56,10 +57,10 @@ static FIRST: OnceBox<Process> = OnceBox::new();
 static FORKS: AtomicUsize = AtomicUsize::new(0);
 
 impl Process {
-    pub fn current(settings: &'static Settings, program: &str) -> &'static Self {
+    pub fn current(settings: &'static Settings, executable: &Executable) -> &'static Self {
         let made = |cell: &'static OnceBox<Self>| {
             cell.get().unwrap_or_else(|| {
-                mode::private(|| cell.get_or_init(|| Box::new(Self::new(settings, program))))
+                mode::private(|| cell.get_or_init(|| Box::new(Self::new(settings, executable))))
             })
         };
         (0..FORKS.load(Relaxed)).fold(made(&FIRST), |process, _| made(&process.successor))
@@ -70,10 +71,8 @@ impl Process {
         FORKS.fetch_add(1, Relaxed);
     }
 
-    fn new(settings: &'static Settings, program: &str) -> Self {
+    fn new(settings: &'static Settings, executable: &Executable) -> Self {
         let now_ms = time::elapsed_ms();
-        let started_us =
-            SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_micros() as u64;
         let (pace, automatic) =
             (Pace::new(settings.interval, now_ms), settings.on && settings.automatic);
         let state = State {
@@ -88,7 +87,7 @@ impl Process {
         state.watch_for_peak();
         Self {
             settings,
-            run: Run { program: program.into(), pid: std::process::id(), started_us },
+            run: executable.run_from_now(),
             state: Mutex::new(state),
             requests: Mutex::new(()),
             due_ms: AtomicU64::new(if automatic { 0 } else { u64::MAX }),

@@ -45,7 +45,8 @@ records! {
     BlockId { 0 } FieldId { 0 } ThreadId { 0 }
 
     Header { run, number, trigger, label, taken, level, totals, gaps }
-    Run { program, pid, started_us }
+    Run { program, pid, parent_pid, started_us, build }
+    Build { compiler, target, profile, built_us, is_test }
     Totals { counts, typed_bytes, resident_bytes, heap_bytes, slack_bytes, tracker_bytes, stack_bytes, file_bytes }
     Counts { live_blocks, live_bytes, total_blocks, total_bytes, peak_blocks, peak_bytes }
 

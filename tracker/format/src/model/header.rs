@@ -23,8 +23,24 @@ pub struct Run {
     /// The file name of the executable. Its arguments are the program's data, and are not kept.
     pub program: String,
     pub pid: u32,
+    pub parent_pid: u32,
     /// Microseconds from the Unix epoch to the start.
     pub started_us: u64,
+    pub build: Build,
+}
+
+/// How an executable was made.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Build {
+    /// Such as `rustc 1.95.0`.
+    pub compiler: String,
+    pub target: String,
+    /// Cargo's. Its `test` counts as `dev`, and its `bench` as `release`.
+    pub profile: String,
+    /// Microseconds from the Unix epoch to the executable's last change.
+    pub built_us: u64,
+    /// Whether it is a test or a benchmark, whose totals depend on its harness.
+    pub is_test: bool,
 }
 
 /// Why a snapshot was taken.

@@ -1,0 +1,41 @@
+//! What a run says about the program that it is a run of.
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use heapsight_format::{Build, Run};
+
+pub struct Executable {
+    name: String,
+    pub build: Build,
+}
+
+impl Executable {
+    /// Allocates. `in_test` is whether `install!` was compiled with `cfg(test)`.
+    pub fn current(in_test: bool) -> Self {
+        let path = std::env::current_exe().unwrap_or_default();
+        let build = Build {
+            compiler: env!("HEAPSIGHT_COMPILER").into(),
+            target: env!("HEAPSIGHT_TARGET").into(),
+            profile: env!("HEAPSIGHT_PROFILE").into(),
+            built_us: path.metadata().and_then(|file| file.modified()).map_or(0, microseconds),
+            // Cargo keeps test binaries here, also those whose `install!` is in a library that is not under test.
+            is_test: in_test || path.parent().is_some_and(|folder| folder.ends_with("deps")),
+        };
+        let name = path.file_name().map_or("program".into(), |name| name.to_string_lossy().into());
+        Self { name, build }
+    }
+
+    pub fn run_from_now(&self) -> Run {
+        Run {
+            program: self.name.clone(),
+            pid: std::process::id(),
+            parent_pid: std::os::unix::process::parent_id(),
+            started_us: microseconds(SystemTime::now()),
+            build: self.build.clone(),
+        }
+    }
+}
+
+fn microseconds(time: SystemTime) -> u64 {
+    time.duration_since(UNIX_EPOCH).unwrap_or_default().as_micros() as u64
+}
