@@ -16,11 +16,30 @@ fn main() {
     let path = format!("{}/large.heap", env!("CARGO_TARGET_TMPDIR"));
     file::write(&heap(count), File::create(&path).unwrap()).unwrap();
     println!("{count} blocks in {path}");
-    for command in ["types", "sites", "hierarchy", "dominators", "summary"] {
+    for command in [
+        "types",
+        "sites",
+        "hierarchy",
+        "dominators",
+        "summary",
+        "leaks",
+        "pages",
+        "roots",
+        "retainers",
+        "paths --type Rc",
+        "object --id 0x1000",
+    ] {
         let start = Instant::now();
         let mut cli = Command::new(env!("CARGO_BIN_EXE_heapsight"));
-        assert!(cli.args([command, &path]).stdout(Stdio::null()).status().unwrap().success());
-        println!("{command:12}{:6.2} s", start.elapsed().as_secs_f64());
+        assert!(
+            cli.args(command.split(' '))
+                .arg(&path)
+                .stdout(Stdio::null())
+                .status()
+                .unwrap()
+                .success()
+        );
+        println!("{command:20}{:6.2} s", start.elapsed().as_secs_f64());
     }
 }
 

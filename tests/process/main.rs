@@ -3,6 +3,7 @@
 mod debug_files;
 mod dhat;
 mod graph;
+mod holders;
 mod locals;
 mod recording;
 mod reports;

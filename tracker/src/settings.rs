@@ -16,6 +16,8 @@ pub struct Settings {
     pub interval: Option<Duration>,
     pub interval_was_set: bool,
     pub max_disk: u64,
+    /// Whether snapshots also hold the bytes of blocks.
+    pub contents: bool,
     pub quiet: bool,
 }
 
@@ -37,6 +39,7 @@ impl Settings {
             max_disk: reader
                 .parsed(c"HEAPSIGHT_MAX_DISK", size, "a size such as 1GiB")
                 .unwrap_or(1 << 30),
+            contents: reader.parsed(c"HEAPSIGHT_CONTENTS", switch, "on or off").unwrap_or(false),
             quiet: reader.parsed(c"HEAPSIGHT_QUIET", switch, "on or off").unwrap_or(false),
         };
         (settings, reader.complaints)
@@ -135,8 +138,13 @@ mod tests {
     #[test]
     fn a_bad_value_gets_one_line_and_the_default() {
         let defaults = read(c"HEAPSIGHT", "").0;
-        for name in [c"HEAPSIGHT", c"HEAPSIGHT_INTERVAL", c"HEAPSIGHT_MAX_DISK", c"HEAPSIGHT_QUIET"]
-        {
+        for name in [
+            c"HEAPSIGHT",
+            c"HEAPSIGHT_INTERVAL",
+            c"HEAPSIGHT_MAX_DISK",
+            c"HEAPSIGHT_CONTENTS",
+            c"HEAPSIGHT_QUIET",
+        ] {
             let (settings, complaints) = read(name, "-3\nx");
             assert_eq!(settings, defaults);
             let [complaint] = &complaints[..] else { panic!("{complaints:?}") };

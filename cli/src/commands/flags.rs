@@ -63,6 +63,11 @@ impl Flags {
         })
     }
 
+    /// Whether the user asked for an order, or for a change, which has its own.
+    pub fn has_order(&self) -> bool {
+        self.sort.is_some() || self.since.is_some()
+    }
+
     /// Runs an analysis that needs only sites and types.
     pub fn on_profile<T>(
         &self,

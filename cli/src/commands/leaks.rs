@@ -7,6 +7,7 @@ use serde_json::json;
 
 use super::flags::Flags;
 use super::live::{self, changes, more};
+use super::target::id;
 use crate::analysis::leaks::{Certainty, Kind, Leak, Leaks, leaks};
 use crate::heap::{Amount, Holding};
 use crate::input::{Choice, graph_of};
@@ -50,7 +51,7 @@ pub fn report(args: &Args) -> Result<Report> {
     let (lines, total) = (view.lines(&nodes), live::sum(&nodes));
     let shown = || lines.iter().filter_map(|line| line.node);
     if let Some(first) = shown().find(|node| node.data.count > 0) {
-        found.suggest(&format!("object --id {:#x}", first.data.example));
+        found.suggest(&format!("object --id {}", id(first.data.example)));
     }
     let Leaks { borrowed, by_design, unjudged, .. } = found.now;
     let mut report = found.report;
@@ -99,7 +100,7 @@ pub fn report(args: &Args) -> Result<Report> {
         retained_bytes: figures.live_bytes,
         growth: Growth::new(*figures, view.is_difference),
         cycle: leak.cycle.clone(),
-        id: (leak.count > 0).then(|| format!("{:#x}", leak.example)),
+        id: (leak.count > 0).then(|| id(leak.example)),
         site: Site::new(&leak.stack),
     }));
     Ok(report)

@@ -5,9 +5,14 @@ mod flags;
 mod hierarchy;
 mod leaks;
 mod live;
+mod object;
 mod pages;
+mod paths;
+mod retainers;
+mod roots;
 mod sites;
 mod summary;
+mod target;
 mod types;
 
 use std::process::ExitCode;
@@ -40,6 +45,14 @@ enum Command {
     Hierarchy(hierarchy::Args),
     /// Who holds the memory: what each variable, field and task keeps alive
     Dominators(dominators::Args),
+    /// Which types and roots hold each type
+    Retainers(retainers::Args),
+    /// The ways from the roots to a type or a block
+    Paths(paths::Args),
+    /// Statics, threads, frames and tasks, with what they retain
+    Roots(roots::Args),
+    /// One block: its site, age, fields and referrers
+    Object(object::Args),
     /// Blocks that no root reaches, and cycles of Rc or Arc
     Leaks(leaks::Args),
     /// How full the pages of the heap are, and which few blocks keep them in memory
@@ -54,6 +67,10 @@ impl Cli {
             Command::Types(args) => args.flags.print(types::report(&args)?),
             Command::Hierarchy(args) => args.flags.print(hierarchy::report(&args)?),
             Command::Dominators(args) => args.flags.print(dominators::report(&args)?),
+            Command::Retainers(args) => args.flags.print(retainers::report(&args)?),
+            Command::Paths(args) => args.flags.print(paths::report(&args)?),
+            Command::Roots(args) => args.flags.print(roots::report(&args)?),
+            Command::Object(args) => args.flags.print(object::report(&args)?),
             Command::Leaks(args) => args.flags.print(leaks::report(&args)?),
             Command::Pages(args) => args.flags.print(pages::report(&args)?),
         }

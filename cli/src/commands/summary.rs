@@ -98,7 +98,7 @@ pub fn report(args: &Args) -> Result<Report> {
 }
 
 fn overview(snapshot: &Snapshot) -> Overview {
-    let Snapshot { header, profile, blocks, graph } = snapshot;
+    let Snapshot { header, profile, blocks, graph, .. } = snapshot;
     let holding = graph.as_ref().map(Holding::of);
     let holders = holding.as_ref().map(|holding| {
         analysis::dominators::tree(snapshot, holding, &Holders::of(snapshot, holding))

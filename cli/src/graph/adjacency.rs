@@ -1,17 +1,17 @@
 /// Each node's successors, in two flat arrays.
-pub struct Adjacency {
+pub struct Adjacency<T = u32> {
     first: Vec<u32>,
-    targets: Vec<u32>,
+    targets: Vec<T>,
 }
 
-impl Adjacency {
+impl<T: Copy + Default> Adjacency<T> {
     /// Takes `(source, target)` pairs. Each node's targets keep their order.
-    pub fn new(node_count: usize, edges: impl Iterator<Item = (u32, u32)> + Clone) -> Self {
+    pub fn new(node_count: usize, edges: impl Iterator<Item = (u32, T)> + Clone) -> Self {
         // Counts go two places to the right. Filling then moves each start to where it belongs.
         let mut first = vec![0u32; node_count + 2];
         edges.clone().for_each(|(source, _)| first[source as usize + 2] += 1);
         (1..first.len()).for_each(|node| first[node] += first[node - 1]);
-        let mut targets = vec![0; first[node_count + 1] as usize];
+        let mut targets = vec![T::default(); first[node_count + 1] as usize];
         edges.for_each(|(source, target)| {
             let next = &mut first[source as usize + 1];
             targets[*next as usize] = target;
@@ -26,7 +26,7 @@ impl Adjacency {
     }
 
     #[inline]
-    pub fn of(&self, node: u32) -> &[u32] {
+    pub fn of(&self, node: u32) -> &[T] {
         &self.targets[self.first[node as usize] as usize..self.first[node as usize + 1] as usize]
     }
 }

@@ -2,6 +2,7 @@
 //! are shorter go quadratic on doubly linked lists, or on lists whose items are also in a table.
 
 use std::collections::BinaryHeap;
+use std::ops::AddAssign;
 
 use super::NONE;
 
@@ -38,6 +39,19 @@ impl DominatorTree {
     pub fn pairs(&self) -> impl DoubleEndedIterator<Item = (u32, u32)> {
         let dominators = self.parents.iter().map(|&rank| self.nodes[rank as usize]);
         self.nodes.iter().copied().zip(dominators).skip(1)
+    }
+
+    /// Each node that the start reaches, with the sum of `own` over all that it dominates and itself.
+    pub fn sums<T: Copy + AddAssign>(
+        &self,
+        own: impl Fn(u32) -> T,
+    ) -> impl Iterator<Item = (u32, T)> {
+        let mut sums: Vec<_> = self.nodes.iter().map(|&node| own(node)).collect();
+        for (rank, &parent) in self.parents.iter().enumerate().skip(1).rev() {
+            let sum = sums[rank];
+            sums[parent as usize] += sum;
+        }
+        self.nodes.iter().copied().zip(sums)
     }
 }
 

@@ -3,9 +3,9 @@
 mod by_site;
 mod holders;
 mod holding;
-mod steps;
+mod lookup;
 
 pub use by_site::BySite;
 pub use holders::{Amount, Holder, HolderId, Holders, Step};
 pub use holding::{Holding, Reach};
-pub use steps::{kind_name, steps};
+pub use lookup::{block_at, kind_name, steps};

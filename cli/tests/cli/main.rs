@@ -5,6 +5,8 @@ mod formats;
 mod holders;
 mod input;
 mod leaks;
+mod navigation;
 mod pages;
+mod retainers;
 mod runs;
 mod sketch;

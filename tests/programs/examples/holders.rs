@@ -1,6 +1,7 @@
 //! Heaps whose holders, leaks and pages are known. The first argument names the scenario.
 
 use std::cell::RefCell;
+use std::collections::HashMap;
 use std::hint::black_box;
 use std::rc::{Rc, Weak};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -117,6 +118,12 @@ enum State {
     Frozen { days: u8 },
 }
 
+#[expect(dead_code)]
+enum Size {
+    Small,
+    Large,
+}
+
 struct Card(#[expect(dead_code)] u64);
 
 static ACCOUNT: OnceLock<Box<Account>> = OnceLock::new();
@@ -140,6 +147,8 @@ fn values() {
             card: card.clone(),
         })
     });
+    let rooms = HashMap::from([(1u8, Some(Size::Large)), (2, None)]);
+    let counter = Arc::new(Mutex::new((5u32, Arc::<str>::from("shared text"))));
     heapsight::snapshot("values").unwrap();
-    black_box(card);
+    black_box((card, rooms, counter));
 }

@@ -14,7 +14,7 @@ mod program;
 mod sites;
 mod type_table;
 
-pub use graph::trace;
+pub use graph::{describe_layouts, trace};
 pub use image::{Image, Memory, Registers, ThreadImage};
 pub use names::spell;
 pub use program::{Load, Program};

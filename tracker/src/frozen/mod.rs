@@ -4,6 +4,7 @@
 //! `job` and `mailbox` run in the program, inside the allocator; the rest runs in the copy.
 
 mod blocks;
+mod contents;
 mod job;
 mod mailbox;
 mod modules;
@@ -39,6 +40,7 @@ pub struct Brief<'a> {
     pub run: &'a Run,
     pub dir: &'a Path,
     pub max_disk: u64,
+    pub contents: bool,
     pub timeline: &'a [Sample],
     pub measurements: &'a [Measurement],
     /// This snapshot's own point of the timeline.

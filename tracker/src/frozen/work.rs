@@ -11,7 +11,7 @@ use heapsight_reflect::{Image, Program, Registers, ThreadImage, name_sites, trac
 use super::mailbox::{Mailbox, State};
 use super::modules::Modules;
 use super::publish::Folder;
-use super::{Brief, Order, blocks, resident};
+use super::{Brief, Order, blocks, contents, resident};
 use crate::mode::{self, Mode};
 use crate::record::{threads, time};
 use crate::sys::child::{Frozen, Mishap};
@@ -163,6 +163,9 @@ impl<'a> Work<'a> {
                 dropping: self.brief.order == Order::Peak,
             };
             trace(program, &image, &mut snapshot);
+            if self.brief.contents && self.brief.order != Order::Census {
+                contents::store(program, memory, self.brief.max_disk, &mut snapshot);
+            }
         }
         // The process ends soon, and taking the parsed debug info apart would only delay that.
         std::mem::forget(program);

@@ -184,6 +184,7 @@ impl Process {
             run: &self.run,
             dir: &self.settings.dir,
             max_disk: self.settings.max_disk,
+            contents: self.settings.contents,
             timeline: state.timeline.samples(),
             measurements: &state.measurements,
             now,

@@ -4,6 +4,7 @@
 //! that the analyses can index without fear.
 
 mod columns;
+mod contents;
 mod error;
 mod records;
 mod sections;
@@ -28,7 +29,8 @@ pub fn write(snapshot: &Snapshot, out: impl Write) -> io::Result<()> {
     out.value(Section::Header, &snapshot.header)?;
     out.value(Section::Profile, &snapshot.profile)?;
     out.section(Section::Blocks, |bytes| columns::put_blocks(&snapshot.blocks, bytes))?;
-    out.section(Section::Graph, |bytes| columns::put_graph(snapshot.graph.as_ref(), bytes))
+    out.section(Section::Graph, |bytes| columns::put_graph(snapshot.graph.as_ref(), bytes))?;
+    out.value(Section::Contents, &snapshot.contents)
 }
 
 /// Reads the first few hundred bytes, and so cannot tell whether the rest is whole.
@@ -38,12 +40,13 @@ pub fn read_header(input: impl Read) -> Result<Header, ReadError> {
     Ok(header)
 }
 
-/// Reads all but the blocks and the graph, of which it only verifies the checksums.
+/// Reads the header and the profile. Of the rest it only verifies the checksums.
 pub fn read_profile(input: impl Read) -> Result<(Header, Profile), ReadError> {
     let mut input = SectionReader::start(input)?;
     let front = read_front(&mut input)?;
     input.skip(Section::Blocks)?;
     input.skip(Section::Graph)?;
+    input.skip(Section::Contents)?;
     input.finish()?;
     Ok(front)
 }
@@ -57,8 +60,12 @@ pub fn read(input: impl Read) -> Result<Snapshot, ReadError> {
     if let Some(graph) = &graph {
         validate::graph(graph, &blocks, &profile)?;
     }
+    let contents = input.value(Section::Contents)?;
+    if let Some(contents) = &contents {
+        contents::validate(contents, &blocks, &profile)?;
+    }
     input.finish()?;
-    Ok(Snapshot { header, profile, blocks, graph })
+    Ok(Snapshot { header, profile, blocks, graph, contents })
 }
 
 fn read_front(input: &mut SectionReader<impl Read>) -> Result<(Header, Profile), ReadError> {

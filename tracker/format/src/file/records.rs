@@ -42,7 +42,7 @@ macro_rules! variants {
 
 records! {
     Moment { 0 } ModuleId { 0 } FrameId { 0 } LocationId { 0 } SiteId { 0 } TypeId { 0 }
-    BlockId { 0 } FieldId { 0 } ThreadId { 0 }
+    BlockId { 0 } FieldId { 0 } ThreadId { 0 } LayoutId { 0 }
 
     Header { run, number, trigger, label, taken, level, totals, gaps }
     Run { program, pid, parent_pid, started_us, build }
@@ -66,6 +66,9 @@ records! {
     Field { parent, step, type_id }
     Task { block, function, state, await_site }
     UnknownLayout { type_id, count }
+
+    Layout { name, size, kind, parts }
+    Part { name, offset, layout, tag }
 }
 
 variants! {
@@ -76,4 +79,8 @@ variants! {
     EdgeKind { Owning = 0, Shared = 1, Weak = 2, Borrowed = 3, Guessed = 4 }
     LengthKind { Buffer = 0, Nodes = 1, Queue = 2 }
     TaskState { Unstarted = 0, Waiting = 1, Finished = 2 }
+    LayoutKind {
+        Opaque = 0, Unsigned = 1, Signed = 2, Float = 3, Bool = 4, Char = 5, Pointer = 6, Struct = 7,
+        Enum = 8, Array = 9, Str = 10, Slice = 11, Text = 12, Elements = 13, Table = 14
+    }
 }

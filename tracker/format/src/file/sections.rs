@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! signature[8]  version:u32
-//! four times:   tag[4]  stored_length:u64  plain_length:u64  crc32:u32   the 20 bytes before it
+//! five times:   tag[4]  stored_length:u64  plain_length:u64  crc32:u32   the 20 bytes before it
 //!               stored[stored_length]                        crc32:u32   of stored, an LZ4 block
 //! ```
 
@@ -23,6 +23,7 @@ pub(super) enum Section {
     Profile,
     Blocks,
     Graph,
+    Contents,
 }
 
 impl Section {
@@ -32,6 +33,7 @@ impl Section {
             Self::Profile => b"PROF",
             Self::Blocks => b"BLKS",
             Self::Graph => b"GRPH",
+            Self::Contents => b"DATA",
         }
     }
 }

@@ -58,6 +58,19 @@ fn sample() -> Snapshot {
             ref_counts: vec![RefCount { block: BlockId(0), strong: 2, weak: 1 }],
             ..Graph::default()
         }),
+        contents: Some(Contents {
+            ends: vec![2, 3],
+            bytes: vec![1, 2, 255],
+            layouts: vec![
+                Layout { name: "u8".into(), size: 1, kind: LayoutKind::Unsigned, parts: vec![] },
+                Layout {
+                    kind: LayoutKind::Elements,
+                    parts: vec![Part::default()],
+                    ..Layout::default()
+                },
+            ],
+            of_types: vec![Some(LayoutId(1))],
+        }),
     }
 }
 
@@ -104,7 +117,10 @@ fn notices_a_change_of_any_byte() {
 
 #[test]
 fn refuses_impossible_contents_under_a_valid_checksum() {
-    let changes: [fn(&mut Snapshot); 9] = [
+    let changes: [fn(&mut Snapshot); 12] = [
+        |s| s.contents.as_mut().unwrap().ends[1] = 4,
+        |s| s.contents.as_mut().unwrap().of_types.clear(),
+        |s| s.contents.as_mut().unwrap().layouts[1].parts[0].layout = LayoutId(1),
         |s| s.graph.as_mut().unwrap().views[0].len = 13,
         |s| s.graph.as_mut().unwrap().tasks[0].function = FrameId(1),
         |s| s.profile.sites[0].stack[0] = LocationId(1),

@@ -138,6 +138,6 @@ fn small_sum(figures: impl IntoIterator<Item = u64>) -> Taken<()> {
 }
 
 #[inline]
-fn require(holds: bool, otherwise: &'static str) -> Taken<()> {
+pub(super) fn require(holds: bool, otherwise: &'static str) -> Taken<()> {
     if holds { Ok(()) } else { Err(ReadError::Impossible(otherwise)) }
 }

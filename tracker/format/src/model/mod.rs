@@ -1,12 +1,14 @@
 //! The snapshot as plain data. Lists refer to each other by index, with one id type for each list.
 
 mod blocks;
+mod contents;
 mod graph;
 mod header;
 mod moment;
 mod profile;
 
 pub use blocks::*;
+pub use contents::*;
 pub use graph::*;
 pub use header::*;
 pub use moment::*;
@@ -20,6 +22,8 @@ pub struct Snapshot {
     pub blocks: Blocks,
     /// Absent when the tracker had to give up on it; [`Header::gaps`] says why.
     pub graph: Option<Graph>,
+    /// The program's data, and so absent unless `HEAPSIGHT_CONTENTS` asked for it.
+    pub contents: Option<Contents>,
 }
 
 macro_rules! ids {
@@ -59,4 +63,6 @@ ids! {
     FieldId;
     /// An index into [`Graph::threads`].
     ThreadId;
+    /// An index into [`Contents::layouts`].
+    LayoutId;
 }

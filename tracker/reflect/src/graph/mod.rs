@@ -5,6 +5,7 @@
 
 mod finish;
 mod heap;
+mod layouts;
 mod links;
 mod locals;
 mod plan;
@@ -20,6 +21,7 @@ use heapsight_format::{BlockId, Blocks, Profile, Snapshot, Thread, TypeId};
 
 use crate::{Image, Program, TypeTable};
 use heap::Heap;
+pub use layouts::describe_layouts;
 use plan::Planner;
 use scan::{Extent, Sites};
 use walk::Walk;

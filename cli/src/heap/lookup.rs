@@ -1,4 +1,10 @@
-use heapsight_format::{EdgeKind, FieldId, Graph};
+use heapsight_format::{BlockId, Blocks, EdgeKind, FieldId, Graph};
+
+/// The block that has an address among its bytes.
+pub fn block_at(blocks: &Blocks, address: u64) -> Option<BlockId> {
+    let index = blocks.addresses.partition_point(|&start| start <= address).checked_sub(1)?;
+    (address - blocks.addresses[index] < blocks.sizes[index]).then(|| BlockId::new(index))
+}
 
 /// The steps from the start of a node to one of its pointers, such as `.entries[*].body`.
 pub fn steps(graph: &Graph, field: Option<FieldId>) -> String {

@@ -1,0 +1,107 @@
+//! What is this block, who holds it, and what does it hold?
+
+use heapsight_format::census::callers::callers;
+use heapsight_format::{
+    BlockId, EdgeKind, FieldId, Frame, Length, Moment, RefCount, Snapshot, Task,
+};
+
+use super::paths::paths;
+use crate::heap::{Amount, Holding};
+
+#[derive(Clone, Debug)]
+pub struct Object {
+    pub block: BlockId,
+    /// Its surest and shortest way from a root.
+    pub path: String,
+    pub retained: Amount,
+    /// The nearest node that every way to it goes through. None if several roots share it, or none has it.
+    pub dominator: Option<Neighbour>,
+    /// What it points at.
+    pub fields: Vec<Neighbour>,
+    /// What points at it.
+    pub referrers: Vec<Neighbour>,
+    pub length: Option<Length>,
+    pub ref_count: Option<RefCount>,
+    pub task: Option<Task>,
+}
+
+/// A block or a root, with the edge between it and the object.
+#[derive(Clone, Copy, Debug)]
+pub struct Neighbour {
+    pub node: u32,
+    pub kind: Option<EdgeKind>,
+    pub field: Option<FieldId>,
+    pub retained: Amount,
+}
+
+/// What the snapshot says of a block or a root by itself.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Facts {
+    /// A root has a name, and none of the others.
+    pub root: Option<String>,
+    pub type_name: Option<String>,
+    pub address: Option<u64>,
+    pub bytes: u64,
+    pub born: Option<Moment>,
+    pub stack: Vec<Frame>,
+}
+
+/// Of the blocks that `is_meant` takes, the one that retains most.
+pub fn object(
+    snapshot: &Snapshot,
+    holding: &Holding,
+    is_meant: impl Fn(BlockId) -> bool,
+) -> Option<Object> {
+    let (graph, blocks) = (holding.graph, &snapshot.blocks);
+    let meant = (0..blocks.len()).map(BlockId::new).filter(|&block| is_meant(block));
+    meant.clone().next()?;
+    let tree = holding.dominators();
+    let own = |node: u32| {
+        blocks
+            .sizes
+            .get(node as usize)
+            .map_or_else(Amount::default, |&bytes| Amount { blocks: 1, bytes })
+    };
+    let mut retained = vec![Amount::default(); holding.top() as usize + 1];
+    tree.sums(own).for_each(|(node, sum)| retained[node as usize] = sum);
+    let block = meant.max_by_key(|block| retained[block.index()].bytes)?;
+    let dominator = tree.pairs().find(|&(node, above)| node == block.0 && above != holding.top());
+    drop(tree);
+
+    let neighbour =
+        |node: u32, kind, field| Neighbour { node, kind, field, retained: retained[node as usize] };
+    let fields = graph.edges_of(block.index()).iter();
+    let referrers = (0..holding.top()).flat_map(|node| {
+        let edges = graph.edges_of(node as usize).iter().filter(|edge| edge.target == block);
+        edges.map(move |edge| neighbour(node, Some(edge.kind), edge.field))
+    });
+    let ways = paths(snapshot, holding, |other| other == block).ways;
+    Some(Object {
+        block,
+        path: ways.into_iter().next().map(|way| way.path).unwrap_or_default(),
+        retained: retained[block.index()],
+        dominator: dominator.map(|(_, node)| neighbour(node, None, None)),
+        fields: fields.map(|edge| neighbour(edge.target.0, Some(edge.kind), edge.field)).collect(),
+        referrers: referrers.collect(),
+        length: graph.lengths.iter().find(|length| length.block == block).copied(),
+        ref_count: graph.ref_counts.iter().find(|count| count.block == block).copied(),
+        task: graph.tasks.iter().find(|task| task.block == block).copied(),
+    })
+}
+
+pub fn facts(snapshot: &Snapshot, holding: &Holding, node: u32) -> Facts {
+    let (Snapshot { blocks, profile, .. }, node) = (snapshot, node as usize);
+    if let Some(root) = node.checked_sub(blocks.len()).map(|index| &holding.graph.roots[index]) {
+        let type_name = root.type_id.map(|id| profile.type_name(id).into());
+        return Facts { root: Some(root.name.clone()), type_name, ..Facts::default() };
+    }
+    let stack = callers(profile, &profile.sites[blocks.sites[node].index()]);
+    Facts {
+        root: None,
+        type_name: Some(profile.type_name(blocks.types[node]).into()),
+        address: Some(blocks.addresses[node]),
+        bytes: blocks.sizes[node],
+        born: Some(blocks.born[node]),
+        stack: stack.into_iter().map(|frame| frame.into_owned()).collect(),
+    }
+}

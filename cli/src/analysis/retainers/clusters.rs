@@ -1,0 +1,119 @@
+//! Merges the blocks that are held alike.
+//!
+//! Two blocks are one cluster if they have one type, and the same roots and clusters hold them through
+//! the same fields. Each merger can make the blocks beneath alike too, so holders are taken first.
+
+use heapsight_format::{BlockId, EdgeKind, FieldId, Snapshot, TypeId};
+use rustc_hash::FxHashMap;
+
+use crate::graph::{Adjacency, Components};
+use crate::heap::{Amount, Holding, Reach};
+
+pub struct Clusters<'a> {
+    /// Holders come before what they hold.
+    pub all: Vec<Cluster<'a>>,
+    /// By block.
+    of_blocks: Vec<u32>,
+}
+
+pub struct Cluster<'a> {
+    pub type_id: TypeId,
+    pub retainers: Vec<Retainer<'a>>,
+    pub live: Amount,
+    /// The most clusters on a way from a root to here.
+    depth: u8,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Retainer<'a> {
+    pub source: Source<'a>,
+    pub field: Option<FieldId>,
+    pub is_guessed: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Source<'a> {
+    Root(&'a str),
+    /// An index into [`Clusters::all`].
+    Cluster(u32),
+    /// Blocks of this type, whoever holds them: within a cycle, and past the limits.
+    Type(TypeId),
+    /// A task that has not finished needs no holder.
+    Runtime,
+}
+
+/// Otherwise each link of a list would be a cluster of its own.
+pub const DEEPEST: u8 = 12;
+const MOST_CLUSTERS: usize = 50_000;
+
+impl<'a> Clusters<'a> {
+    pub fn of(snapshot: &'a Snapshot, holding: &Holding<'a>) -> Self {
+        let (graph, blocks) = (holding.graph, &snapshot.blocks);
+        let Components { nodes, ids: cycles } = {
+            let edges = (0..blocks.len() as u32)
+                .flat_map(|node| holding.edges_of(node).map(move |edge| (node, edge.target.0)));
+            Components::of(&Adjacency::new(blocks.len(), edges), 0..blocks.len() as u32)
+        };
+        let inward = (0..holding.top()).flat_map(|node| {
+            holding.edges_of(node).map(move |edge| (edge.target.0, (node, edge.kind, edge.field)))
+        });
+        let inward = Adjacency::new(blocks.len(), inward);
+        let mut clusters = Self { all: Vec::new(), of_blocks: vec![0; blocks.len()] };
+        let mut ids = FxHashMap::<(TypeId, Vec<Retainer>), u32>::default();
+        let mut key = (TypeId::default(), Vec::new());
+        for block in nodes.into_iter().map(|node| node as usize) {
+            let (type_id, retainers) = (blocks.types[block], &mut key.1);
+            retainers.clear();
+            let (mut depth, mut container) = (0, None);
+            for &(node, kind, field) in inward.of(block as u32) {
+                let (node, is_guessed) = (node as usize, kind == EdgeKind::Guessed);
+                let source = match node.checked_sub(blocks.len()) {
+                    Some(root) => Source::Root(&graph.roots[root].name),
+                    None if cycles[node] == cycles[block] => Source::Type(blocks.types[node]),
+                    None => {
+                        let id = clusters.of_blocks[node];
+                        let holder = &clusters.all[id as usize];
+                        if field.is_none() && kind == EdgeKind::Owning && holder.type_id == type_id
+                        {
+                            container = Some(id);
+                        }
+                        depth = depth.max(holder.depth + 1);
+                        let is_too_much =
+                            holder.depth == DEEPEST || clusters.all.len() >= MOST_CLUSTERS;
+                        if is_too_much { Source::Type(holder.type_id) } else { Source::Cluster(id) }
+                    }
+                };
+                let retainer = Retainer { source, field, is_guessed };
+                if retainers.last() != Some(&retainer) {
+                    retainers.push(retainer);
+                }
+            }
+            if holding.reach[block] == Reach::Task {
+                retainers.push(Retainer {
+                    source: Source::Runtime,
+                    field: None,
+                    is_guessed: false,
+                });
+            }
+            retainers.sort_unstable();
+            retainers.dedup();
+            key.0 = type_id;
+            // An inner block of a container is held as the container is.
+            let id = container.or_else(|| ids.get(&key).copied()).unwrap_or_else(|| {
+                let (retainers, depth) = (key.1.clone(), depth.min(DEEPEST));
+                clusters.all.push(Cluster { type_id, retainers, live: Amount::default(), depth });
+                *ids.entry(key.clone()).or_insert(clusters.all.len() as u32 - 1)
+            });
+            clusters.of_blocks[block] = id;
+        }
+        for (&id, &bytes) in clusters.of_blocks.iter().zip(&blocks.sizes) {
+            clusters.all[id as usize].live += Amount { blocks: 1, bytes };
+        }
+        clusters
+    }
+
+    /// The place in [`Self::all`] of a block's cluster.
+    pub fn of_block(&self, block: BlockId) -> usize {
+        self.of_blocks[block.index()] as usize
+    }
+}

@@ -1,0 +1,141 @@
+//! What does a block's stored content say?
+
+mod spell;
+
+use heapsight_format::{BlockId, Contents, Layout, LayoutKind as Kind, Part, Snapshot};
+
+use spell::{hex, quoted};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Values {
+    pub first: Vec<Value>,
+    pub omitted: usize,
+}
+
+/// A field or an element. Where no layout is known, a line of a dump.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Value {
+    /// As `.name`, `[3]` or `+0x10`. Empty for the whole block.
+    pub name: String,
+    pub type_name: Option<String>,
+    /// Much as `{:?}` would print it. What was not stored reads `?`.
+    pub text: String,
+}
+
+const DUMP_WIDTH: usize = 16;
+/// A block of text is one value for every so many bytes.
+const TEXT_WIDTH: usize = 1024;
+
+/// Up to `most` of a block's values. None if the snapshot has no contents.
+pub fn values(snapshot: &Snapshot, block: BlockId, most: usize) -> Option<Values> {
+    let reader = Reader { snapshot, contents: snapshot.contents.as_ref()?, most };
+    let (bytes, size) = (reader.contents.of(block), snapshot.blocks.sizes[block.index()]);
+    let mut lengths = snapshot.graph.iter().flat_map(|graph| &graph.lengths);
+    let len = lengths.find(|length| length.block == block).map_or(usize::MAX, |it| it.len as usize);
+    let used = &bytes[..bytes.len().min(len)];
+    let fields = reader.layout_of(block).and_then(|layout| match layout.kind {
+        Kind::Text => Some(reader.text(used)),
+        // Bytes read better as a dump.
+        Kind::Elements if reader.first(layout)?.name == "u8" => Some(reader.dump(used)),
+        Kind::Elements => Some(reader.elements(reader.first(layout)?, bytes, |index| index < len)),
+        Kind::Table => reader.table(reader.first(layout)?, bytes, size),
+        _ => (layout.size == size).then(|| reader.fields(layout, bytes)),
+    });
+    Some(fields.unwrap_or_else(|| reader.dump(bytes)))
+}
+
+struct Reader<'a> {
+    snapshot: &'a Snapshot,
+    contents: &'a Contents,
+    most: usize,
+}
+
+impl<'a> Reader<'a> {
+    fn layout_of(&self, block: BlockId) -> Option<&'a Layout> {
+        let id = self.contents.of_types[self.snapshot.blocks.types[block.index()].index()]?;
+        Some(&self.contents.layouts[id.index()])
+    }
+
+    fn first(&self, layout: &Layout) -> Option<&'a Layout> {
+        layout.parts.first().map(|part| self.part(part, &[]).0)
+    }
+
+    /// A part's layout, and the bytes from its start on.
+    fn part<'b>(&self, part: &Part, bytes: &'b [u8]) -> (&'a Layout, &'b [u8]) {
+        (
+            &self.contents.layouts[part.layout.index()],
+            bytes.get(part.offset as usize..).unwrap_or_default(),
+        )
+    }
+
+    fn fields(&self, mut layout: &'a Layout, mut bytes: &[u8]) -> Values {
+        while let Some(inner) = wrapped(layout) {
+            (layout, bytes) = self.part(inner, bytes);
+        }
+        match (layout.kind, self.first(layout)) {
+            (Kind::Struct, _) => self.cut(layout.parts.iter(), |part| {
+                self.value(format!(".{}", part.name), self.part(part, bytes))
+            }),
+            (Kind::Array, Some(element)) => {
+                self.elements(element, bytes, |index| index as u64 * element.size < layout.size)
+            }
+            _ => Values { first: vec![self.value(String::new(), (layout, bytes))], omitted: 0 },
+        }
+    }
+
+    fn elements(&self, element: &Layout, bytes: &[u8], is_used: impl Fn(usize) -> bool) -> Values {
+        let all = bytes.chunks(element.size.max(1) as usize).enumerate();
+        self.cut(all.filter(|&(index, _)| is_used(index)), |(index, bytes)| {
+            self.value(format!("[{index}]"), (element, bytes))
+        })
+    }
+
+    /// Buckets count down from the control bytes, of which a full one has its top bit clear.
+    fn table(&self, entry: &Layout, bytes: &[u8], size: u64) -> Option<Values> {
+        let buckets = 1 << (size / entry.size.checked_add(1)?).checked_ilog2()?;
+        let fits = |&(buckets, group): &(u64, u64)| {
+            (buckets * entry.size).next_multiple_of(group) + buckets + group == size
+        };
+        let guesses =
+            [1, 2, 4].into_iter().flat_map(|fewer| [(buckets / fewer, 16), (buckets / fewer, 8)]);
+        let (buckets, group) = guesses.into_iter().find(fits)?;
+        let (entries, controls) = bytes.split_at_checked((size - buckets - group) as usize)?;
+        let (controls, buckets) = (controls.get(..buckets as usize)?, buckets as usize);
+        let entries = &entries[entries.len() - buckets * entry.size as usize..];
+        Some(self.elements(entry, entries, |index| controls[buckets - 1 - index] < 0x80))
+    }
+
+    fn text(&self, bytes: &[u8]) -> Values {
+        let text = String::from_utf8_lossy(bytes);
+        let starts = (0..text.len().max(1)).step_by(TEXT_WIDTH);
+        self.cut(starts, |start| {
+            let boundary = |at| (at..text.len()).find(|&at| text.is_char_boundary(at));
+            let [start, end] =
+                [start, start + TEXT_WIDTH].map(|at| boundary(at).unwrap_or(text.len()));
+            let text = quoted(text[start..end].as_bytes());
+            Value { name: format!("+{start:#x}"), type_name: None, text }
+        })
+    }
+
+    fn dump(&self, bytes: &[u8]) -> Values {
+        self.cut(bytes.chunks(DUMP_WIDTH).enumerate(), |(index, bytes)| {
+            let shown =
+                |&byte: &u8| if matches!(byte, b' '..=b'~') { char::from(byte) } else { '.' };
+            let text = format!("{:47}  {}", hex(bytes), String::from_iter(bytes.iter().map(shown)));
+            Value { name: format!("+{:#x}", index * DUMP_WIDTH), type_name: None, text }
+        })
+    }
+
+    fn value(&self, name: String, (layout, bytes): (&Layout, &[u8])) -> Value {
+        Value { name, type_name: Some(layout.name.clone()), text: self.spell(layout, bytes) }
+    }
+
+    fn cut<T>(&self, mut all: impl Iterator<Item = T>, value: impl Fn(T) -> Value) -> Values {
+        Values { first: all.by_ref().take(self.most).map(value).collect(), omitted: all.count() }
+    }
+}
+
+/// The one value in a lock, a cell or the like.
+fn wrapped(layout: &Layout) -> Option<&Part> {
+    layout.parts.first().filter(|part| layout.kind == Kind::Struct && part.name.is_empty())
+}
