@@ -12,3 +12,4 @@ mod shop;
 mod sites;
 mod snapshots;
 mod support;
+mod suspects;

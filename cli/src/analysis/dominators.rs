@@ -61,6 +61,20 @@ impl Held {
         (self.count, self.guessed_bytes, self.shared_bytes) = (0, 0, 0);
         (self.own, self.waiting) = (Amount::default(), None);
     }
+
+    /// Takes in a row of the same label and type.
+    pub fn absorb(&mut self, other: Self) {
+        self.count += other.count;
+        self.own += other.own;
+        self.guessed_bytes += other.guessed_bytes;
+        self.is_recursive |= other.is_recursive;
+        self.has_more_sharers |= other.has_more_sharers;
+        for sharer in other.sharers {
+            if !self.sharers.contains(&sharer) {
+                self.sharers.push(sharer);
+            }
+        }
+    }
 }
 
 fn describe(snapshot: &Snapshot, holders: &Holders, id: HolderId) -> Held {

@@ -10,5 +10,8 @@ pub mod paths;
 pub mod retainers;
 pub mod roots;
 pub mod sites;
+pub mod suspects;
+pub mod tasks;
 pub mod types;
 pub mod values;
+pub mod waste;

@@ -8,6 +8,7 @@ use heapsight_format::report::path_word;
 use heapsight_format::{Header, Profile, Snapshot};
 use regex::Regex;
 
+use crate::analysis::suspects::Inquiry;
 use crate::input::{Choice, Run, Source};
 use crate::output::{Format, Report};
 use crate::view::{Sort, View};
@@ -74,7 +75,7 @@ impl Flags {
         default: &Choice,
         analyse: impl Fn(&Header, &Profile) -> T,
     ) -> Result<Found<T>> {
-        self.on_sources(default, |source| {
+        self.on_sources(self.source(default)?, |source| {
             let (header, profile) = source.profile()?;
             Ok((analyse(&header, &profile), header))
         })
@@ -86,16 +87,47 @@ impl Flags {
         default: &Choice,
         analyse: impl Fn(&Snapshot) -> Result<T>,
     ) -> Result<Found<T>> {
-        self.on_sources(default, |source| {
+        self.on_source(self.source(default)?, analyse)
+    }
+
+    /// The same, on a snapshot that is chosen already.
+    pub fn on_source<T>(
+        &self,
+        source: Source,
+        analyse: impl Fn(&Snapshot) -> Result<T>,
+    ) -> Result<Found<T>> {
+        self.on_sources(source, |source| {
             let snapshot = source.snapshot()?;
             let _spinner = source.spinner("Following the pointers");
             Ok((analyse(&snapshot)?, snapshot.header))
         })
     }
 
+    /// The run, and the snapshot of it that was asked for by its file or with `--at`.
+    pub fn run(&self) -> Result<(Run, Option<Source>)> {
+        let path = self.path()?;
+        let is_named = self.at.is_some() || !path.is_dir();
+        let named = is_named.then(|| Source::find(&path, self.at.as_ref(), &Choice::Largest));
+        let run = match Run::find(&path) {
+            // Naming a whole file is the way past a damaged one beside it.
+            Err(_) if !path.is_dir() && self.since.is_none() => Run::alone(&path),
+            run => run,
+        };
+        Ok((run?, named.transpose()?))
+    }
+
+    pub fn inquiry(&self, run: &Run, named: Option<&Source>) -> Result<Inquiry> {
+        let baseline = self.since.as_ref().map(|since| run.choose(since)).transpose()?;
+        Ok(Inquiry::new(run, named, baseline.as_ref()))
+    }
+
+    pub fn is_sorted(&self) -> bool {
+        self.sort.is_some()
+    }
+
     /// The snapshot that `--since` names, or else the one before the chosen one, if there is any.
     pub fn earlier(&self, default: &Choice) -> Result<Option<Header>> {
-        let source = Source::find(&self.path()?, self.at.as_ref(), default)?;
+        let source = self.source(default)?;
         let run = Run::find(&source.path)?;
         let named = self.since.as_ref().map(|since| run.choose(since)).transpose()?;
         let mut earlier = run.snapshots.into_iter().rev();
@@ -110,12 +142,15 @@ impl Flags {
         report.print(self.format).map(|()| ExitCode::SUCCESS)
     }
 
+    fn source(&self, default: &Choice) -> Result<Source> {
+        Source::find(&self.path()?, self.at.as_ref(), default)
+    }
+
     fn on_sources<T>(
         &self,
-        default: &Choice,
+        source: Source,
         analyse: impl Fn(&Source) -> Result<(T, Header)>,
     ) -> Result<Found<T>> {
-        let source = Source::find(&self.path()?, self.at.as_ref(), default)?;
         let earlier = self.since.as_ref().map(|since| Run::find(&source.path)?.choose(since));
         let earlier = earlier.transpose()?;
         let (now, header) = analyse(&source)?;

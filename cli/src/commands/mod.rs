@@ -12,8 +12,11 @@ mod retainers;
 mod roots;
 mod sites;
 mod summary;
+mod suspects;
 mod target;
+mod tasks;
 mod types;
+mod waste;
 
 use std::process::ExitCode;
 
@@ -35,7 +38,7 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// What is going on: totals, and the largest types, sites and holders
+    /// What is going on: resident memory, suspects, and the largest types, sites and holders
     Summary(summary::Args),
     /// Which code allocates
     Sites(sites::Args),
@@ -53,6 +56,12 @@ enum Command {
     Roots(roots::Args),
     /// One block: its site, age, fields and referrers
     Object(object::Args),
+    /// What is wrong: the likeliest causes of a process that is too large
+    Suspects(suspects::Args),
+    /// Capacity that nothing uses, and small views that pin large buffers
+    Waste(waste::Args),
+    /// Async tasks, by function and by the line at which they wait
+    Tasks(tasks::Args),
     /// Blocks that no root reaches, and cycles of Rc or Arc
     Leaks(leaks::Args),
     /// How full the pages of the heap are, and which few blocks keep them in memory
@@ -71,6 +80,9 @@ impl Cli {
             Command::Paths(args) => args.flags.print(paths::report(&args)?),
             Command::Roots(args) => args.flags.print(roots::report(&args)?),
             Command::Object(args) => args.flags.print(object::report(&args)?),
+            Command::Suspects(args) => args.flags.print(suspects::report(&args)?),
+            Command::Waste(args) => args.flags.print(waste::report(&args)?),
+            Command::Tasks(args) => args.flags.print(tasks::report(&args)?),
             Command::Leaks(args) => args.flags.print(leaks::report(&args)?),
             Command::Pages(args) => args.flags.print(pages::report(&args)?),
         }

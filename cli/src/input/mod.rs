@@ -41,6 +41,10 @@ impl Source {
 
     pub fn snapshot(&self) -> Result<Snapshot> {
         let _spinner = self.spinner("Reading the snapshot");
+        self.snapshot_quietly()
+    }
+
+    pub fn snapshot_quietly(&self) -> Result<Snapshot> {
         read(&self.path, file::read)
     }
 

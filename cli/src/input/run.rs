@@ -69,6 +69,11 @@ impl Run {
         Ok(Self { snapshots })
     }
 
+    /// One snapshot, whatever lies beside it.
+    pub fn alone(path: &Path) -> Result<Self> {
+        Ok(Self { snapshots: vec![(path.into(), read(path, file::read_header)?)] })
+    }
+
     /// A snapshot, and the others of its process that lie beside it.
     fn around(path: &Path) -> Result<Self> {
         let own = read(path, file::read_header)?;

@@ -1,16 +1,19 @@
-use anyhow::{Result, bail};
-use heapsight_format::census::Figures;
-use heapsight_format::text::{Table, Weight, bytes, count, counted, percent, signed};
+mod calm;
+
+use anyhow::Result;
+use heapsight_format::text::{Table, Weight, bytes, count, counted, percent};
 use serde::Serialize;
 use serde_json::json;
 
 use super::flags::{Flags, Found, all_if_zero};
+use super::live;
 use crate::analysis::dominators::{Held, tree};
+use crate::analysis::tasks::waiting_at;
 use crate::heap::{Holders, Holding};
 use crate::input::{Choice, graph_of};
 use crate::output::Report;
 use crate::output::fields::{Growth, Place};
-use crate::view::{Line, Node, Sort, View};
+use crate::view::{Line, Node, View};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -40,11 +43,11 @@ pub struct Row {
     await_site: Option<Place>,
 }
 
+const SHARERS_SHOWN: usize = 3;
+const WIDEST_NAME: usize = 56;
+
 pub fn report(args: &Args) -> Result<Report> {
-    let view = args.flags.view(30, Sort::Bytes)?;
-    if view.sort.is_historic() {
-        bail!("only live blocks have holders: sort by bytes, count, name, average or growth");
-    }
+    let view = live::view(&args.flags, 30)?;
     let Found { now, before, mut report, header, .. } =
         args.flags.on_snapshot(&Choice::Largest, |snapshot| {
             let holding = Holding::of(graph_of(snapshot)?);
@@ -53,7 +56,7 @@ pub fn report(args: &Args) -> Result<Report> {
     let mut nodes = select(now, before, &view);
     Node::prune(&mut nodes, all_if_zero(args.depth));
     let (lines, counts) = (view.lines(&nodes), header.totals.counts);
-    report.table(table(&lines, &view, counts.live_bytes));
+    report.table(table(&nodes, &view, counts.live_bytes));
     report.member(
         "total",
         json!({ "live_blocks": counts.live_blocks, "live_bytes": counts.live_bytes }),
@@ -87,32 +90,46 @@ fn drop_mere_sharers(node: &mut Node<Held>) {
     node.children.iter_mut().for_each(drop_mere_sharers);
 }
 
-pub fn table(lines: &[Line<Held>], view: &View, whole_bytes: u64) -> Table {
-    let headings = ["Retained", "%", "Blocks", "Growth", "± Blocks"];
-    let headings = &headings[..if view.is_difference { 5 } else { 3 }];
-    let mut table = Table::new(headings, &["Held as", "Type"]);
-    for line in lines {
-        let Figures { live_blocks, live_bytes, growth_blocks, growth_bytes, .. } = line.figures;
-        let mut cells =
-            vec![bytes(live_bytes), percent(live_bytes, whole_bytes), count(live_blocks)];
-        cells.extend([signed(growth_bytes, bytes), signed(growth_blocks, count)]);
-        let branch = &line.branch;
-        match line.node {
-            Some(node) => {
-                let names = vec![format!("{branch}{}", node.data.label), remarks(node)];
-                table.push(Weight::Normal, cells, names);
-                let more = node.data.has_more_sharers.then_some("others");
-                for sharer in node.data.sharers.iter().map(String::as_str).chain(more) {
-                    table.push(Weight::Faint, vec![], vec![format!("{}by {sharer}", line.indent)]);
-                }
-            }
-            None => {
-                let name = format!("{branch}({} more)", count(line.rows as u64));
-                table.push(Weight::Faint, cells, vec![name]);
-            }
+pub fn table(nodes: &[Node<Held>], view: &View, whole_bytes: u64) -> Table {
+    let is_whole = view.filter.is_some() || view.top == usize::MAX;
+    let calmed = (!is_whole).then(|| calm::calm(nodes.to_vec(), view, whole_bytes));
+    let (nodes, view) = calmed.as_ref().map_or((nodes, view), |(nodes, view)| (nodes, view));
+    let (most_sharers, widest) =
+        if is_whole { (usize::MAX, usize::MAX) } else { (SHARERS_SHOWN, WIDEST_NAME) };
+    let mut table = Table::new(&live::headings("Retained", view), &["Held as", "Type"]);
+    for line in view.lines(nodes) {
+        let cells = live::cells(line.figures, whole_bytes);
+        let Some(node @ Node { data: held, .. }) = line.node else {
+            table.push(Weight::Faint, cells, vec![live::more(&line)]);
+            continue;
+        };
+        // What is shared is told where it changes the picture.
+        let least_shared =
+            if is_whole { 1 } else { (whole_bytes / 10).max(node.figures.live_bytes / 2) };
+        let label = format!("{}{}", line.branch, shortened(&held.label, widest));
+        table.push(Weight::Normal, cells, vec![label, remarks(node, least_shared.max(1), widest)]);
+        let named = &held.sharers[..held.sharers.len().min(most_sharers)];
+        let has_others = held.has_more_sharers || named.len() < held.sharers.len();
+        for (place, sharer) in (1..).zip(named) {
+            let others = if has_others && place == named.len() { " and others" } else { "" };
+            let text = format!("{}by {}{others}", line.indent, shortened(sharer, widest));
+            table.push(Weight::Faint, vec![], vec![text]);
         }
     }
     table
+}
+
+/// Both ends of a long name say more than its middle.
+fn shortened(name: &str, widest: usize) -> String {
+    let chars: Vec<_> = name.chars().collect();
+    match chars.len() > widest {
+        true => chars[..widest / 2]
+            .iter()
+            .chain(&['…'])
+            .chain(&chars[chars.len() - widest / 2..])
+            .collect(),
+        false => name.into(),
+    }
 }
 
 pub fn rows<'a>(lines: &'a [Line<Held>], view: &'a View) -> impl Iterator<Item = Row> {
@@ -138,9 +155,9 @@ pub fn rows<'a>(lines: &'a [Line<Held>], view: &'a View) -> impl Iterator<Item =
 }
 
 /// The type, and whatever else a reader must know to read the row's figures rightly.
-fn remarks(node: &Node<Held>) -> String {
+fn remarks(node: &Node<Held>, least_shared: u64, widest: usize) -> String {
     let held = &node.data;
-    let mut what = held.type_name.clone().unwrap_or_default();
+    let mut what = shortened(held.type_name.as_deref().unwrap_or_default(), widest);
     if held.other_types > 0 {
         what += &format!(" and {}", counted(held.other_types as u64, "other type"));
     }
@@ -153,14 +170,11 @@ fn remarks(node: &Node<Held>) -> String {
     }
     if let Some((frame, waiting)) = &held.waiting {
         let some = if *waiting < held.count { count(*waiting) + " " } else { String::new() };
-        remarks.push(match (&frame.file, frame.line) {
-            (Some(file), Some(line)) => format!("{some}waiting at {file}:{line}"),
-            _ => format!("{some}waiting in {}", frame.function),
-        });
+        remarks.push(some + &waiting_at(frame));
     }
     let is_said_beneath =
         node.children.iter().any(|child| child.data.shared_bytes == held.shared_bytes);
-    if held.shared_bytes > 0 && !is_said_beneath {
+    if held.shared_bytes >= least_shared && !is_said_beneath {
         remarks.push(format!("shares {} more", bytes(held.shared_bytes)));
     }
     // Beneath a guess, all is guessed.

@@ -1,15 +1,18 @@
+mod process;
+
 use anyhow::Result;
 use heapsight_format::census::Figures;
 use heapsight_format::text::{bytes, count, percent};
-use heapsight_format::{Census, Header, Snapshot, report};
+use heapsight_format::{Census, Header, Snapshot, Totals, report};
 use serde::Serialize;
 
 use super::flags::{Flags, Found};
-use super::{dominators, sites, types};
+use super::{dominators, sites, suspects, types};
 use crate::analysis;
 use crate::analysis::coverage::{Coverage, coverage};
 use crate::analysis::dominators::Held;
 use crate::analysis::sites::SiteRow;
+use crate::analysis::suspects::{Pending, Survey};
 use crate::heap::{Holders, Holding};
 use crate::input::Choice;
 use crate::output::Report;
@@ -24,12 +27,15 @@ pub struct Args {
 
 /// A little of each analysis.
 struct Overview {
+    totals: Totals,
     census: Census,
     sites: Vec<SiteRow>,
     holders: Vec<Node<Held>>,
     /// None without a graph.
     coverage: Option<Coverage>,
     unknown_layouts: Vec<UnknownLayout>,
+    /// Some if the suspects are sought in this snapshot.
+    survey: Option<Survey>,
 }
 
 #[derive(Serialize)]
@@ -41,7 +47,12 @@ struct Total {
     #[serde(flatten)]
     coverage: Option<Coverage>,
     resident_bytes: u64,
+    heap_bytes: u64,
+    slack_bytes: u64,
     tracker_bytes: u64,
+    stack_bytes: u64,
+    file_bytes: u64,
+    outside_bytes: u64,
 }
 
 #[derive(Serialize)]
@@ -50,16 +61,49 @@ struct UnknownLayout {
     count: u64,
 }
 
+const SUSPECTS_SHOWN: usize = 3;
 const LAYOUTS_NAMED: usize = 3;
 
 pub fn report(args: &Args) -> Result<Report> {
     let view = args.flags.view(8, Sort::Bytes)?;
-    let mut found = args.flags.on_snapshot(&Choice::Largest, |snapshot| Ok(overview(snapshot)))?;
+    let (run, named) = args.flags.run()?;
+    let source = named.clone().map_or_else(|| run.choose(&Choice::Largest), Ok)?;
+    let pending = args.flags.inquiry(&run, named.as_ref())?.start(Some(&source));
+    let mut found = args.flags.on_source(source, |snapshot| Ok(overview(snapshot, &pending)))?;
+    let mut verdict = pending.finish(found.now.survey.take())?;
+    // The largest heap may come early, and the totals of a run are those at its end.
+    let (last, profile) = named.map_or_else(|| run.choose(&Choice::Last), Ok)?.profile()?;
     found.suggest(if found.now.coverage.is_some() { "dominators" } else { "types" });
-    let Found { now, before, mut report, header, .. } = found;
-    report.lines(facts(&header, &now));
+    let Found { mut now, before, mut report, header, .. } = found;
 
-    let totals = header.totals;
+    let mut totals = header.totals;
+    report.table(process::resident(&totals, before.as_ref().map(|before| &before.totals)));
+    report.lines(process::course(&last, &profile.timeline));
+    let few = View { top: view.top.min(SUSPECTS_SHOWN), ..view.clone() };
+    suspects::select(&mut verdict, &few);
+    suspects::show(&mut report, &verdict, &few, false);
+    report.member("suspects", Vec::from_iter(suspects::rows(&verdict, &few)));
+    if verdict.baseline.is_none() {
+        report.lines(["Growth is unknown, as only one snapshot could be compared.".into()]);
+    }
+    if !verdict.suspects.is_empty() {
+        let (source, subject) = &verdict.subject;
+        let file = report::path_word(&source.path);
+        report.next(format!("heapsight suspects {file}"));
+        if subject.number != header.number {
+            report.lines([format!("The suspects are from {}.", report::which(subject, None))]);
+        }
+    }
+    let facts = facts(&header, &now);
+    if !facts.is_empty() {
+        report.lines(facts);
+    }
+
+    if before.is_none() {
+        let (live_blocks, live_bytes) = (totals.counts.live_blocks, totals.counts.live_bytes);
+        totals.counts = heapsight_format::Counts { live_blocks, live_bytes, ..last.totals.counts };
+        now.sites = analysis::sites::sites(&profile, 1);
+    }
     let mut figures = Figures::from(totals.counts);
     let (census, sites, earlier_holders) = match before {
         Some(before) => {
@@ -75,12 +119,18 @@ pub fn report(args: &Args) -> Result<Report> {
 
     // The types above say what is live, so the sites say what is allocated and freed again.
     let busiest = View { sort: args.flags.view(0, Sort::TotalBytes)?.sort, ..view.clone() };
+    if !view.is_difference && last.number != header.number {
+        report.lines([format!(
+            "What the run allocated, and what was live in {}:",
+            report::which(&last, None)
+        )]);
+    }
     report.table(sites::table(&sites::arrange(sites, &busiest, 1), &busiest, 1));
 
     if now.coverage.is_some() && earlier_holders.is_some() == view.is_difference {
         let nodes = dominators::select(now.holders, earlier_holders, &view);
         let lines = view.lines(&nodes);
-        report.table(dominators::table(&lines, &view, header.totals.counts.live_bytes));
+        report.table(dominators::table(&nodes, &view, header.totals.counts.live_bytes));
         report.member("dominators", Vec::from_iter(dominators::rows(&lines, &view)));
     }
 
@@ -90,33 +140,41 @@ pub fn report(args: &Args) -> Result<Report> {
         typed_bytes: totals.typed_bytes,
         coverage: now.coverage,
         resident_bytes: totals.resident_bytes,
+        heap_bytes: totals.heap_bytes,
+        slack_bytes: totals.slack_bytes,
         tracker_bytes: totals.tracker_bytes,
+        stack_bytes: totals.stack_bytes,
+        file_bytes: totals.file_bytes,
+        outside_bytes: totals.outside_bytes(),
     };
     report.member("total", total);
     report.member("unknown_layouts", now.unknown_layouts);
     Ok(report)
 }
 
-fn overview(snapshot: &Snapshot) -> Overview {
+fn overview(snapshot: &Snapshot, pending: &Pending) -> Overview {
     let Snapshot { header, profile, blocks, graph, .. } = snapshot;
     let holding = graph.as_ref().map(Holding::of);
-    let holders = holding.as_ref().map(|holding| {
-        analysis::dominators::tree(snapshot, holding, &Holders::of(snapshot, holding))
-    });
+    let holders = holding.as_ref().map(|holding| Holders::of(snapshot, holding));
+    let held = holding.as_ref().zip(holders.as_ref());
+    let tree =
+        held.map(|(holding, holders)| analysis::dominators::tree(snapshot, holding, holders));
     let layouts = graph.iter().flat_map(|graph| &graph.unknown_layouts).map(|layout| {
         UnknownLayout { r#type: profile.type_name(layout.type_id).into(), count: layout.count }
     });
     Overview {
+        totals: header.totals,
         census: Census::with_freed(header, profile, 1),
         sites: analysis::sites::sites(profile, 1),
-        holders: holders.unwrap_or_default(),
-        coverage: holding.map(|holding| coverage(blocks, &holding)),
+        holders: tree.unwrap_or_default(),
+        survey: pending.survey(snapshot, held),
+        coverage: holding.as_ref().map(|holding| coverage(blocks, holding)),
         unknown_layouts: layouts.collect(),
     }
 }
 
 fn facts(header: &Header, overview: &Overview) -> Vec<String> {
-    let mut lines = vec![report::totals(header)];
+    let mut lines = Vec::new();
     let share = |part| percent(part, header.totals.counts.live_bytes);
     if let Some(Coverage { named_bytes, guessed_bytes, unreached_bytes }) = overview.coverage {
         lines.push(format!(

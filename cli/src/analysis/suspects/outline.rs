@@ -1,0 +1,177 @@
+//! The tree of holders, as blame runs through it: what is shared counts for its likeliest owner, and a
+//! finished task for what keeps it.
+
+use std::cmp::Reverse;
+
+use heapsight_format::{BlockId, LengthKind, SiteId, Snapshot, TaskState};
+use rustc_hash::FxHashMap;
+
+use super::window::{Births, Window};
+use crate::heap::{Amount, Holder, HolderId, Holders, Holding, Step};
+
+/// Parents come before their children, and the whole heap is first. Empty without a graph.
+#[derive(Default)]
+pub(super) struct Outline(Vec<Branch>);
+
+/// All that one path leads to.
+#[derive(Default)]
+pub(super) struct Branch {
+    pub path: String,
+    pub role: Role,
+    pub type_name: Option<String>,
+    pub children: Vec<usize>,
+    /// The elements of the containers here; or the tasks, or the links of a type that contains itself.
+    pub entries: u64,
+    /// The blocks whose path ends here, by site.
+    pub own: Vec<(SiteId, Share)>,
+    /// What it retains alone.
+    pub retained: Amount,
+    /// The rest count all that is beneath, shared or not.
+    pub held: Amount,
+    pub spare_bytes: u64,
+    pub finished_tasks: u64,
+    pub births: Births,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Role {
+    #[default]
+    Value,
+    Queue,
+    Tasks,
+    /// All that no root reaches.
+    NoRoot,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Share {
+    pub bytes: u64,
+    pub births: Births,
+}
+
+impl Outline {
+    pub fn of(snapshot: &Snapshot, holding: &Holding, holders: &Holders, window: &Window) -> Self {
+        let (mut branches, places) = branches(snapshot, holders);
+        let place = |block| places[holders.home_of(block).index()];
+
+        let mut shares = FxHashMap::<_, Share>::default();
+        let blocks = &snapshot.blocks;
+        for (index, &bytes) in blocks.sizes.iter().enumerate() {
+            let key = (place(BlockId::new(index)), blocks.sites[index]);
+            let share = shares.entry(key).or_default();
+            share.bytes += bytes;
+            window.count(blocks.born[index], bytes, &mut share.births);
+        }
+        for ((place, site), share) in shares {
+            branches[place].own.push((site, share));
+            branches[place].births.add(share.births);
+        }
+        let mut lengths = vec![0; branches.len()];
+        for length in &holding.graph.lengths {
+            let place = place(length.block);
+            lengths[place] += length.len;
+            branches[place].spare_bytes += length.spare_bytes;
+            if length.kind == LengthKind::Queue {
+                branches[place].role = Role::Queue;
+            }
+        }
+        for task in holding.graph.tasks.iter().filter(|task| task.state == TaskState::Finished) {
+            branches[place(task.block)].finished_tasks += 1;
+        }
+
+        for index in (0..branches.len()).rev() {
+            let (above, below) = branches.split_at_mut(index + 1);
+            let branch = &mut above[index];
+            if lengths[index] > 0 && branch.role != Role::Tasks {
+                branch.entries = lengths[index];
+            }
+            for child in branch.children.iter().map(|child| &below[child - index - 1]) {
+                branch.held += child.held;
+                branch.spare_bytes += child.spare_bytes;
+                branch.finished_tasks += child.finished_tasks;
+                branch.births.add(child.births);
+            }
+        }
+        Self(branches)
+    }
+
+    /// What each site allocated of a branch and all beneath it, the largest first.
+    pub fn sites(&self, branch: &Branch) -> Vec<(SiteId, Share)> {
+        let (mut sums, mut pending) = (FxHashMap::<_, Share>::default(), vec![branch]);
+        while let Some(branch) = pending.pop() {
+            pending.extend(branch.children.iter().map(|&child| &self[child]));
+            for (site, share) in &branch.own {
+                let sum = sums.entry(*site).or_default();
+                sum.bytes += share.bytes;
+                sum.births.add(share.births);
+            }
+        }
+        let mut sums = Vec::from_iter(sums);
+        sums.sort_unstable_by_key(|&(site, share)| {
+            (Reverse((share.births.bytes, share.bytes)), site)
+        });
+        sums
+    }
+}
+
+impl std::ops::Deref for Outline {
+    type Target = [Branch];
+
+    fn deref(&self) -> &[Branch] {
+        &self.0
+    }
+}
+
+/// The bare tree, and each holder's place in it.
+fn branches(snapshot: &Snapshot, holders: &Holders) -> (Vec<Branch>, Vec<usize>) {
+    let type_name = |holder: &Holder| holder.type_id.map(|id| snapshot.profile.type_name(id));
+    let (mut branches, mut places) = (vec![Branch::default()], vec![0]);
+    let mut steps = FxHashMap::default();
+    let mut is_finished = vec![false];
+    for (id, holder) in holders.iter().skip(1) {
+        let above = places[holder.parent.index()];
+        let is_kept_task = matches!(holder.step, Step::Task(_)) && holder.parent != HolderId::TOP;
+        is_finished.push(is_kept_task || is_finished[holder.parent.index()]);
+        // Of a channel's two ends, the one that fails to empty it is to blame.
+        let sharers = || holder.sharers.iter().filter(|&&sharer| sharer < id);
+        let receives = |id| type_name(&holders[id]).is_some_and(|name| name.contains("Receiver<"));
+        let owner = sharers().find(|&&id| receives(id)).or(sharers().next());
+        let place = match (holder.step, owner) {
+            _ if is_finished[id.index()] => above,
+            (Step::Shared { mixed: false, .. }, Some(owner)) => places[owner.index()],
+            (step, _) => *steps.entry((above, step)).or_insert_with(|| {
+                let before = &holders[holder.parent].path;
+                let path = match holder.path.strip_prefix(before) {
+                    Some(last) if above > 0 => format!("{}{last}", branches[above].path),
+                    _ => holder.path.clone(),
+                };
+                let role = match step {
+                    Step::Task(_) => Role::Tasks,
+                    Step::NoRoot => Role::NoRoot,
+                    _ => Role::Value,
+                };
+                let (place, type_name) = (branches.len(), type_name(holder).map(String::from));
+                branches[above].children.push(place);
+                branches.push(Branch { path, role, type_name, ..Branch::default() });
+                place
+            }),
+        };
+        places.push(place);
+        let branch = &mut branches[place];
+        branch.held += holder.own;
+        if place != above {
+            branch.retained += holder.retained;
+        }
+        if holder.is_recursive || branch.role == Role::Tasks && place != above {
+            branch.entries += holder.count;
+        }
+        // Where a container's length is unknown, its elements can still be counted.
+        if matches!(holder.step, Step::Field("[*]" | "[key]") | Step::Guess(_) | Step::Orphan(_))
+            && branches[above].role != Role::Tasks
+            && !is_finished[id.index()]
+        {
+            branches[above].entries = branches[above].entries.max(holder.count);
+        }
+    }
+    (branches, places)
+}

@@ -1,0 +1,103 @@
+//! Resident memory that is no live block: what the allocator keeps, and what never came through it.
+
+use heapsight_format::text::{bytes, counted};
+use heapsight_format::{Header, Trigger};
+
+use super::{Kind, MIB, STEADY_FLOOR, STEADY_WEIGHT, Survey, Suspect, change, collection};
+use crate::analysis::pages::Survivors;
+
+/// Allocators and C runtimes keep a few megabytes in any program.
+const LEAST: u64 = 8 * MIB;
+/// A header, and rounding up to 16 bytes.
+const OVERHEAD_PER_BLOCK: u64 = 24;
+
+pub(super) fn suspects(now: &Survey, before: Option<&Survey>) -> Vec<Suspect> {
+    let before = before.map(|survey| &survey.header);
+    fragmentation(now, before).into_iter().chain(outside_heap(&now.header, before)).collect()
+}
+
+pub(super) fn keeps_much_free(header: &Header) -> bool {
+    free_bytes(header) >= LEAST.max(header.totals.counts.live_bytes / 3)
+}
+
+fn free_bytes(Header { totals, .. }: &Header) -> u64 {
+    totals.slack_bytes.saturating_sub(totals.counts.live_blocks.saturating_mul(OVERHEAD_PER_BLOCK))
+}
+
+fn fragmentation(now: &Survey, before: Option<&Header>) -> Option<Suspect> {
+    if !keeps_much_free(&now.header) {
+        return None;
+    }
+    let free = free_bytes(&now.header);
+    let suspect = Suspect { kind: Kind::Fragmentation, next: "pages".into(), ..Suspect::default() };
+    let kept = |it: &Survivors| it.pinned_bytes + it.trapped_bytes;
+    let culprit = now.survivors.iter().filter(|it| it.live.blocks >= 32).max_by_key(|it| kept(it));
+    let Some(survivors) = culprit.filter(|it| kept(it) >= free / 4) else {
+        // A heap that is being taken apart is bound to be empty.
+        return matches!(now.header.trigger, Trigger::Interval | Trigger::Request).then(|| {
+            Suspect {
+                path: "(free memory in the allocator)".into(),
+                bytes: free,
+                growth_bytes: before.map(|before| change(free, free_bytes(before))),
+                cause: "This was freed, but the allocator has not given it back to the system."
+                    .into(),
+                score: 0.05 * free as f64,
+                ..suspect
+            }
+        });
+    };
+    Some(Suspect {
+        path: holder(now, survivors).map_or("(unknown holder)", collection).into(),
+        type_name: Some(survivors.type_name.clone()),
+        stack: survivors.stack.clone(),
+        count: survivors.live.blocks,
+        retained: survivors.live,
+        bytes: kept(survivors),
+        growth_bytes: before
+            .map(|before| change(free, free_bytes(before)).min(kept(survivors) as i64)),
+        cause: format!(
+            "{} of {} in all lie scattered among freed ones, so the allocator cannot give back the pages.",
+            counted(survivors.live.blocks, "block"),
+            bytes(survivors.live.bytes),
+        ),
+        score: 0.5 * survivors.pinned_bytes as f64 + 0.25 * survivors.trapped_bytes as f64,
+        ..suspect
+    })
+}
+
+/// The path that has most of the bytes from the survivors' line.
+fn holder<'a>(now: &'a Survey, survivors: &Survivors) -> Option<&'a str> {
+    let mut is_theirs = vec![None; now.profile.sites.len()];
+    let amounts = now.outline.iter().map(|branch| {
+        let theirs = branch.own.iter().filter(|&&(site, _)| {
+            *is_theirs[site.index()]
+                .get_or_insert_with(|| now.stack(site).starts_with(&survivors.stack))
+        });
+        (theirs.map(|(_, share)| share.bytes).sum::<u64>(), branch.path.as_str())
+    });
+    amounts.max().map(|(_, path)| path)
+}
+
+fn outside_heap(now: &Header, before: Option<&Header>) -> Option<Suspect> {
+    let outside = now.totals.outside_bytes();
+    let growth_bytes = before.map(|before| change(outside, before.totals.outside_bytes()));
+    let (least, weight, trend) = match growth_bytes {
+        Some(growth) if growth >= MIB.max(outside / 20) as i64 => (LEAST / 2, 1., ", and grows"),
+        Some(_) => (STEADY_FLOOR / 4, 100. * STEADY_WEIGHT, ", and does not grow"),
+        None => (LEAST, 0.5, ""),
+    };
+    // A snapshot that had to give up on the split has it all as the rest.
+    let is_divided = now.totals.tracker_bytes > 0;
+    (is_divided && outside >= least.max(now.totals.counts.live_bytes / 10)).then(|| Suspect {
+        kind: Kind::OutsideHeap,
+        path: "(outside the Rust heap)".into(),
+        bytes: outside,
+        growth_bytes,
+        cause: format!(
+            "This comes from C libraries or direct `mmap` calls{trend}; heapsight cannot see inside it."
+        ),
+        next: "summary".into(),
+        score: weight * outside as f64,
+        ..Suspect::default()
+    })
+}

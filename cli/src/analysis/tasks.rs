@@ -1,0 +1,139 @@
+//! Which async tasks are there, and what do they wait for?
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, VecDeque};
+
+use heapsight_format::census::callers::callers;
+use heapsight_format::{Frame, Snapshot, Task, TaskState};
+
+use crate::heap::{Amount, Holders, Holding};
+
+/// The tasks that run one function and are in one state at one `.await`.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Tasks {
+    pub function: String,
+    pub state: TaskState,
+    pub await_site: Option<Frame>,
+    /// For finished tasks, the path of what keeps them.
+    pub holder: Option<String>,
+    /// Of the tasks' own blocks.
+    pub type_name: String,
+    /// The line that spawned the middle one by age, and then its callers.
+    pub stack: Vec<Frame>,
+    pub count: u64,
+    /// All that is reachable only through these tasks, their own blocks included.
+    pub retained: Amount,
+    pub median_age_ms: u64,
+    pub oldest_age_ms: u64,
+}
+
+/// Marks of a block, beside the numbers of the groups.
+const UNSEEN: u32 = u32::MAX;
+const NOT_ONE_GROUPS: u32 = u32::MAX - 1;
+
+/// Those that retain most come first.
+pub fn tasks(snapshot: &Snapshot, holding: &Holding, holders: &Holders) -> Vec<Tasks> {
+    let Snapshot { header, profile, blocks, .. } = snapshot;
+    let mut groups = BTreeMap::<_, Vec<&Task>>::new();
+    for task in &holding.graph.tasks {
+        let holder = &holders[holders[holders.home_of(task.block)].parent].path;
+        let holder = (task.state == TaskState::Finished).then_some(holder);
+        let function = &profile.frames[task.function.index()].function;
+        let place = task.await_site.map(|id| &profile.frames[id.index()]);
+        let place = place.map(|frame| (&frame.function, &frame.file, frame.line));
+        groups.entry((function, task.state, place, holder)).or_default().push(task);
+    }
+    let retained = retained(snapshot, holding, groups.values());
+    let describe = |(((function, state, _, holder), mut tasks), retained): (
+        ((&String, _, _, Option<&String>), Vec<&Task>),
+        _,
+    )| {
+        let born = |task: &Task| blocks.born[task.block.index()];
+        tasks.sort_by_key(|task| born(task));
+        let (oldest, middle) = (tasks[0], tasks[tasks.len() / 2]);
+        let age_ms = |task| header.taken.ms().saturating_sub(born(task).ms());
+        let stack = callers(profile, &profile.sites[blocks.sites[middle.block.index()].index()]);
+        Tasks {
+            function: function.clone(),
+            state,
+            await_site: middle.await_site.map(|id| profile.frames[id.index()].clone()),
+            holder: holder.cloned(),
+            type_name: profile.type_name(blocks.types[middle.block.index()]).into(),
+            stack: stack.into_iter().map(|frame| frame.into_owned()).collect(),
+            count: tasks.len() as u64,
+            retained,
+            median_age_ms: age_ms(middle),
+            oldest_age_ms: age_ms(oldest),
+        }
+    };
+    let mut rows: Vec<_> = groups.into_iter().zip(retained).map(describe).collect();
+    rows.sort_by_key(|row| Reverse(row.retained.bytes));
+    rows
+}
+
+impl Tasks {
+    pub fn path(&self) -> String {
+        format!("task {}", self.function)
+    }
+
+    /// Whether this is the same group in another snapshot.
+    pub fn is_like(&self, other: &Self) -> bool {
+        (&self.function, self.state, &self.await_site, &self.holder)
+            == (&other.function, other.state, &other.await_site, &other.holder)
+    }
+
+    /// `waiting at src/serve.rs:88`.
+    pub fn doing(&self) -> String {
+        match (self.state, &self.await_site, &self.holder) {
+            (TaskState::Unstarted, ..) => "not yet started".into(),
+            (_, _, Some(holder)) => format!("finished, and kept by {holder}"),
+            (_, Some(frame), _) => waiting_at(frame),
+            _ => "waiting".into(),
+        }
+    }
+}
+
+pub fn waiting_at(frame: &Frame) -> String {
+    match (&frame.file, frame.line) {
+        (Some(file), Some(line)) => format!("waiting at {file}:{line}"),
+        _ => format!("waiting in {}", frame.function),
+    }
+}
+
+/// Spreads each group's number from its tasks. A block's mark changes at most twice.
+fn retained<'a>(
+    snapshot: &Snapshot,
+    holding: &Holding,
+    groups: impl ExactSizeIterator<Item = &'a Vec<&'a Task>>,
+) -> Vec<Amount> {
+    let mut retained = vec![Amount::default(); groups.len()];
+    if retained.is_empty() {
+        return retained;
+    }
+    let mut marks = vec![UNSEEN; holding.top() as usize];
+    let mut is_task = vec![false; snapshot.blocks.len()];
+    let mut pending = VecDeque::from_iter(snapshot.blocks.len() as u32..holding.top());
+    marks[snapshot.blocks.len()..].fill(NOT_ONE_GROUPS);
+    for (group, tasks) in (0..).zip(groups) {
+        for task in tasks {
+            (marks[task.block.index()], is_task[task.block.index()]) = (group, true);
+            pending.push_back(task.block.0);
+        }
+    }
+    while let Some(node) = pending.pop_front() {
+        let mark = marks[node as usize];
+        for edge in holding.edges_of(node).filter(|edge| !is_task[edge.target.index()]) {
+            let target = &mut marks[edge.target.index()];
+            if *target != mark && *target != NOT_ONE_GROUPS {
+                *target = if *target == UNSEEN { mark } else { NOT_ONE_GROUPS };
+                pending.push_back(edge.target.0);
+            }
+        }
+    }
+    for (&mark, &bytes) in marks.iter().zip(&snapshot.blocks.sizes) {
+        if let Some(amount) = retained.get_mut(mark as usize) {
+            *amount += Amount { blocks: 1, bytes };
+        }
+    }
+    retained
+}
