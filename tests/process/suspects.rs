@@ -110,3 +110,19 @@ fn the_summary_adds_up_and_covers_the_whole_run() {
     assert_eq!(summary["snapshot"]["trigger"], "peak");
     assert_eq!(total["total_bytes"], last.totals.counts.total_bytes);
 }
+
+#[test]
+fn the_examples_have_the_suspects_that_their_walk_through_shows() {
+    for (name, kind, path) in [
+        ("shop", "growth", "shop::SESSIONS"),
+        ("editor", "cycle", "Rc<editor::Document>.views[*].document"),
+        ("importer", "fragmentation", "importer::main::titles"),
+        ("pipeline", "queue", "pipeline::"),
+    ] {
+        let interval = if name == "pipeline" { "500ms" } else { "30s" };
+        let run = Program::new(name, Build::Dev).env("HEAPSIGHT_INTERVAL", interval).run();
+        let (rows, text) = (run.rows(&["suspects"]), run.text(&["suspects"]));
+        let first = rows.first().expect(&text);
+        assert!(first["kind"] == kind && first["path"].as_str().unwrap().contains(path), "{text}");
+    }
+}

@@ -112,11 +112,12 @@ fn dominators_read_as_paths() {
 Retained      %  Blocks  Held as          Type
  3.2 KiB  94.0%      42  app::STATE
  3.0 KiB  89.0%      39  ├ .sessions      HashMap<uuid::Id, app::web::Session>
- 2.0 KiB  60.2%      38  │ └ [*]          Arc<app::web::Session> × 19, shares 110 B more
+ 2.0 KiB  60.2%      38  │ └ [*]          Arc<app::web::Session> × 19
    174 B   5.0%       3  └ (2 more)
    206 B   5.9%       2  task app::serve  Task, 2.9% guessed
 ";
     assert_eq!(runs.text("dominators --top 4").split_once("\n\n").unwrap().1, expected);
+    assert!(runs.text("dominators --top 0").contains("× 19, shares 110 B more"));
     let text = runs.text("dominators");
     assert!(
         text.contains("├ (shared)") && text.contains("│ │ by app::STATE.recent[*]\n"),

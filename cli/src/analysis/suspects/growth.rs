@@ -73,8 +73,7 @@ impl<'a> Comparison<'a> {
         previous: Option<&'a Profile>,
         is_warm: bool,
     ) -> Self {
-        let branches = before.iter().flat_map(|survey| survey.outline.iter());
-        let earlier = branches.map(|branch| (branch.path.as_str(), branch)).collect();
+        let earlier = before.map(|it| now.outline.counterparts(&it.outline)).unwrap_or_default();
         Self { now, before, previous, is_warm, earlier }
     }
 
@@ -363,8 +362,12 @@ fn weight(branch: &Branch, trend: Trend) -> Option<f64> {
 }
 
 fn is_queue(branch: &Branch) -> bool {
-    branch.role == Role::Queue
-        || branch.type_name.as_ref().is_some_and(|it| it.starts_with("VecDeque<"))
+    // A channel that was only scanned has no length, and is known by its name.
+    let is_named = |name: &String| {
+        name.starts_with("VecDeque<")
+            || name.split('<').next().is_some_and(|it| it.ends_with("channel"))
+    };
+    branch.role == Role::Queue || branch.type_name.as_ref().is_some_and(is_named)
 }
 
 fn counts(profile: &Profile, site: SiteId) -> Counts {

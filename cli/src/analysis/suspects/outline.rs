@@ -95,6 +95,28 @@ impl Outline {
         Self(branches)
     }
 
+    /// For each path, the same branch in an earlier outline. The locals of a thread have names only
+    /// while it is blocked, so a path that is new may be one that is gone: those pair up by their sites.
+    pub fn counterparts<'a>(&'a self, earlier: &'a Self) -> FxHashMap<&'a str, &'a Branch> {
+        let mut gone: FxHashMap<_, _> = earlier.iter().map(|it| (it.path.as_str(), it)).collect();
+        let mut pairs = FxHashMap::default();
+        pairs.extend(self.iter().filter_map(|branch| gone.remove_entry(branch.path.as_str())));
+        let main_site = |branch: &Branch| {
+            branch.own.iter().map(|&(site, share)| (share.bytes, site)).max().map(|(_, site)| site)
+        };
+        let gone = earlier.iter().rev().filter(|branch| gone.contains_key(branch.path.as_str()));
+        let mut by_site: FxHashMap<_, _> =
+            gone.filter_map(|it| Some((main_site(it)?, it))).collect();
+        for branch in self.iter() {
+            if !pairs.contains_key(branch.path.as_str())
+                && let Some(was) = main_site(branch).and_then(|site| by_site.remove(&site))
+            {
+                pairs.insert(&branch.path, was);
+            }
+        }
+        pairs
+    }
+
     /// What each site allocated of a branch and all beneath it, the largest first.
     pub fn sites(&self, branch: &Branch) -> Vec<(SiteId, Share)> {
         let (mut sums, mut pending) = (FxHashMap::<_, Share>::default(), vec![branch]);
