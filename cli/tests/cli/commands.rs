@@ -120,7 +120,7 @@ Retained      %  Blocks  Held as          Type
     assert!(runs.text("dominators --top 0").contains("× 19, shares 110 B more"));
     let text = runs.text("dominators");
     assert!(
-        text.contains("├ (shared)") && text.contains("│ │ by app::STATE.recent[*]\n"),
+        text.contains("├ (shared)") && text.contains("│   by app::STATE.recent[*]\n"),
         "{text}"
     );
 }
