@@ -2,6 +2,7 @@
 
 mod debug_files;
 mod dhat;
+mod endings;
 mod graph;
 mod holders;
 mod locals;

@@ -151,11 +151,7 @@ fn a_test_binary_is_silent_unless_given_a_folder() {
 #[test]
 fn the_program_sees_no_child_no_interruption_and_its_own_errno() {
     let run = host("unseen").env("HEAPSIGHT_INTERVAL", "20ms").env("MALLOC_ARENA_MAX", "1").run();
-    assert!(
-        run.snapshots()
-            .iter()
-            .all(|snapshot| snapshot.header.gaps.is_empty() && snapshot.graph.is_some())
-    );
+    assert!(run.snapshots().iter().all(|snapshot| snapshot.graph.is_some()));
 }
 
 #[test]

@@ -5,7 +5,8 @@ use std::any::Any;
 
 use crate::mode::{self, Mode};
 use crate::record::{self, Lease, block_table};
-use crate::schedule::{self, Installation};
+use crate::schedule;
+use crate::settings::Choices;
 use crate::sys::registers::Position;
 use crate::sys::{arena, frozen_heap};
 
@@ -20,17 +21,53 @@ use crate::sys::{arena, frozen_heap};
 /// A process has one, and it is the global allocator.
 pub struct Tracker<A = System> {
     inner: A,
-    in_test: bool,
+    choices: Choices,
 }
 
 impl<A> Tracker<A> {
     pub const fn new(inner: A) -> Self {
-        Self { inner, in_test: false }
+        Self { inner, choices: Choices::NONE }
+    }
+
+    /// The default of `HEAPSIGHT`. With `false`, `HEAPSIGHT=on` turns tracking on.
+    pub const fn enabled(mut self, enabled: bool) -> Self {
+        self.choices.enabled = Some(enabled);
+        self
+    }
+
+    /// The default of `HEAPSIGHT_DIR`.
+    pub const fn dir(mut self, dir: &'static str) -> Self {
+        self.choices.dir = Some(dir);
+        self
+    }
+
+    /// The default of `HEAPSIGHT_INTERVAL`, such as `"5m"` or `"off"`.
+    pub const fn interval(mut self, interval: &'static str) -> Self {
+        self.choices.interval = Some(interval);
+        self
+    }
+
+    /// The default of `HEAPSIGHT_MAX_DISK`, such as `"200 MiB"`.
+    pub const fn max_disk(mut self, max_disk: &'static str) -> Self {
+        self.choices.max_disk = Some(max_disk);
+        self
+    }
+
+    /// The default of `HEAPSIGHT_CONTENTS`.
+    pub const fn contents(mut self, contents: bool) -> Self {
+        self.choices.contents = Some(contents);
+        self
+    }
+
+    /// The default of `HEAPSIGHT_QUIET`.
+    pub const fn quiet(mut self, quiet: bool) -> Self {
+        self.choices.quiet = Some(quiet);
+        self
     }
 
     #[doc(hidden)]
     pub const fn in_test(mut self, in_test: bool) -> Self {
-        self.in_test = in_test;
+        self.choices.in_test = in_test;
         self
     }
 }
@@ -46,13 +83,13 @@ unsafe impl<A: GlobalAlloc + 'static> GlobalAlloc for Tracker<A> {
     #[inline(always)]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the contract is the caller's own.
-        unsafe { alloc(layout, false, &self.inner, self.in_test) }
+        unsafe { alloc(layout, false, &self.inner, &self.choices) }
     }
 
     #[inline(always)]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the contract is the caller's own.
-        unsafe { alloc(layout, true, &self.inner, self.in_test) }
+        unsafe { alloc(layout, true, &self.inner, &self.choices) }
     }
 
     #[inline(always)]
@@ -71,7 +108,7 @@ unsafe impl<A: GlobalAlloc + 'static> GlobalAlloc for Tracker<A> {
 /// # Safety
 /// As for `GlobalAlloc::alloc`.
 #[inline(never)]
-unsafe fn alloc(layout: Layout, zeroed: bool, inner: &dyn Inner, in_test: bool) -> *mut u8 {
+unsafe fn alloc(layout: Layout, zeroed: bool, inner: &dyn Inner, choices: &Choices) -> *mut u8 {
     // SAFETY: the contract is the caller's own.
     let forward =
         || unsafe { if zeroed { inner.alloc_zeroed(layout) } else { inner.alloc(layout) } };
@@ -84,7 +121,7 @@ unsafe fn alloc(layout: Layout, zeroed: bool, inner: &dyn Inner, in_test: bool) 
             return arena::allocate(layout).map_or_else(forward, |block| block.as_ptr());
         }
     }
-    let Some(mut recorder) = Lease::own().or_else(|| first_lease(inner, in_test)) else {
+    let Some(mut recorder) = Lease::own().or_else(|| first_lease(inner, choices)) else {
         return forward();
     };
     if recorder.clock_moved() {
@@ -93,10 +130,12 @@ unsafe fn alloc(layout: Layout, zeroed: bool, inner: &dyn Inner, in_test: bool) 
     // The site comes first, so that the inner allocator works while its look-up waits for memory.
     let site = recorder.site(Position::here(), layout.align());
     let block = forward();
-    if let Some(site) = site
-        && !block.is_null()
+    if block.is_null() {
+        schedule::block_was_refused();
+    } else if let Some(site) = site
+        && recorder.allocated(block.addr() as u64, layout.size() as u64, site)
     {
-        recorder.allocated(block.addr() as u64, layout.size() as u64, site);
+        schedule::heap_grew();
     }
     block
 }
@@ -157,8 +196,9 @@ unsafe fn realloc(block: *mut u8, layout: Layout, new_size: usize, inner: &dyn I
     let moved = forward();
     if moved.is_null() {
         recorder.cancel_move(old);
-    } else {
-        recorder.finish_move(old, moved.addr() as u64, new_size as u64, site);
+        schedule::block_was_refused();
+    } else if recorder.finish_move(old, moved.addr() as u64, new_size as u64, site) {
+        schedule::heap_grew();
     }
     moved
 }
@@ -178,7 +218,7 @@ unsafe fn realloc_own(
         if mode::get() == Mode::Frozen {
             return frozen_heap::realloc(block, layout, new);
         }
-        let moved = alloc(new, false, inner, false);
+        let moved = alloc(new, false, inner, &Choices::NONE);
         if !moved.is_null() {
             moved.copy_from_nonoverlapping(block, layout.size().min(new_size));
         }
@@ -187,9 +227,9 @@ unsafe fn realloc_own(
 }
 
 #[cold]
-fn first_lease(inner: &dyn Inner, in_test: bool) -> Option<Lease> {
+fn first_lease(inner: &dyn Inner, choices: &Choices) -> Option<Lease> {
     let wraps_system = (inner as &dyn Any).is::<System>();
-    if schedule::start(Installation { wraps_system, in_test }) && !record::has_failed() {
+    if schedule::start(choices, wraps_system) && !record::has_failed() {
         return Lease::another();
     }
     mode::set(Mode::Off);

@@ -18,6 +18,8 @@
 #[allow(unsafe_code)]
 mod allocator;
 mod api;
+#[cfg(feature = "tracing")]
+mod layer;
 mod measure;
 
 mod schedule;
@@ -38,6 +40,8 @@ mod sys;
 pub use allocator::Tracker;
 pub use api::{Error, Stats, census, snapshot, stats};
 pub use heapsight_format::Census;
+#[cfg(feature = "tracing")]
+pub use layer::{Layer, layer};
 pub use measure::{Usage, measure, measure_all_threads, measure_future, measure_with_threads};
 
 #[doc(hidden)]
@@ -52,17 +56,24 @@ pub use record::last_stack as __last_stack;
 ///
 /// The allocator is named by a path, as in `install!(mimalloc::MiMalloc)`. One whose value is not
 /// its name takes both: `install!(Arena = Arena::new())`.
+///
+/// Settings come last, named as the methods of [`Tracker`]. The environment wins over them.
+///
+/// ```
+/// heapsight::install!(interval: "5m", max_disk: "200 MiB", quiet: true);
+/// # fn main() {}
+/// ```
 #[macro_export]
 macro_rules! install {
-    () => {
-        $crate::install!(::std::alloc::System);
+    ($($setting:ident: $value:expr),* $(,)?) => {
+        $crate::install!(::std::alloc::System $(, $setting: $value)*);
     };
-    ($allocator:path $(,)?) => {
-        $crate::install!($allocator = $allocator);
+    ($allocator:path $(, $setting:ident: $value:expr)* $(,)?) => {
+        $crate::install!($allocator = $allocator $(, $setting: $value)*);
     };
-    ($type:ty = $allocator:expr $(,)?) => {
+    ($type:ty = $allocator:expr $(, $setting:ident: $value:expr)* $(,)?) => {
         #[global_allocator]
         static HEAPSIGHT_TRACKER: $crate::Tracker<$type> =
-            $crate::Tracker::new($allocator).in_test(::std::cfg!(test));
+            $crate::Tracker::new($allocator).in_test(::std::cfg!(test))$(.$setting($value))*;
     };
 }

@@ -1,4 +1,4 @@
-//! The `HEAPSIGHT_*` variables, read once at the first allocation.
+//! The `HEAPSIGHT_*` variables, read once at the first allocation, and their defaults in code.
 
 use std::ffi::{CStr, OsString};
 use std::path::{Path, PathBuf};
@@ -21,26 +21,57 @@ pub struct Settings {
     pub quiet: bool,
 }
 
+/// What the program says where it installs the tracker.
+pub struct Choices {
+    pub enabled: Option<bool>,
+    pub dir: Option<&'static str>,
+    pub interval: Option<&'static str>,
+    pub max_disk: Option<&'static str>,
+    pub contents: Option<bool>,
+    pub quiet: Option<bool>,
+    pub in_test: bool,
+}
+
+impl Choices {
+    pub const NONE: Self = Self {
+        enabled: None,
+        dir: None,
+        interval: None,
+        max_disk: None,
+        contents: None,
+        quiet: None,
+        in_test: false,
+    };
+}
+
 impl Settings {
     /// Also returns one complaint for each bad value, in whose place the default applies.
     pub fn read(
         variable: impl Fn(&CStr) -> Option<OsString>,
+        choices: &Choices,
         in_test: bool,
     ) -> (Self, Vec<String>) {
         let mut reader = Reader { variable, complaints: Vec::new() };
         let dir = reader.raw(c"HEAPSIGHT_DIR");
-        let interval = reader.parsed(c"HEAPSIGHT_INTERVAL", interval, "a time such as 30s, or off");
+        let interval = reader.parsed(
+            c"HEAPSIGHT_INTERVAL",
+            choices.interval,
+            interval,
+            "a time such as 30s, or off",
+        );
+        let max_disk =
+            reader.parsed(c"HEAPSIGHT_MAX_DISK", choices.max_disk, size, "a size such as 1GiB");
         let settings = Self {
-            on: reader.parsed(c"HEAPSIGHT", switch, "on or off").unwrap_or(true),
+            on: reader.switch(c"HEAPSIGHT").or(choices.enabled).unwrap_or(true),
             automatic: !in_test || dir.is_some(),
-            dir: absolute(dir.as_ref().map_or(Path::new("heapsight-out"), Path::new)),
+            dir: absolute(
+                dir.as_ref().map_or(Path::new(choices.dir.unwrap_or("heapsight-out")), Path::new),
+            ),
             interval_was_set: interval.flatten().is_some(),
             interval: interval.unwrap_or(Some(Duration::from_secs(30))),
-            max_disk: reader
-                .parsed(c"HEAPSIGHT_MAX_DISK", size, "a size such as 1GiB")
-                .unwrap_or(1 << 30),
-            contents: reader.parsed(c"HEAPSIGHT_CONTENTS", switch, "on or off").unwrap_or(false),
-            quiet: reader.parsed(c"HEAPSIGHT_QUIET", switch, "on or off").unwrap_or(false),
+            max_disk: max_disk.unwrap_or(1 << 30),
+            contents: reader.switch(c"HEAPSIGHT_CONTENTS").or(choices.contents).unwrap_or(false),
+            quiet: reader.switch(c"HEAPSIGHT_QUIET").or(choices.quiet).unwrap_or(false),
         };
         (settings, reader.complaints)
     }
@@ -56,19 +87,26 @@ impl<V: Fn(&CStr) -> Option<OsString>> Reader<V> {
         (self.variable)(name).filter(|value| !value.is_empty())
     }
 
+    fn switch(&mut self, name: &CStr) -> Option<bool> {
+        self.parsed(name, None, switch, "on or off")
+    }
+
     fn parsed<T>(
         &mut self,
         name: &CStr,
+        choice: Option<&str>,
         parse: fn(&str) -> Option<T>,
         expected: &str,
     ) -> Option<T> {
-        let value = self.raw(name)?;
-        let parsed = parse(&value.to_string_lossy().trim().to_lowercase());
-        if parsed.is_none() {
-            let name = name.to_string_lossy();
-            self.complaints.push(format!("{name}={value:?} is not {expected}; using the default"));
-        }
-        parsed
+        self.raw(name).into_iter().chain(choice.map(OsString::from)).find_map(|value| {
+            let parsed = parse(&value.to_string_lossy().trim().to_lowercase());
+            if parsed.is_none() {
+                let name = name.to_string_lossy();
+                self.complaints
+                    .push(format!("{name}={value:?} is not {expected}; using the default"));
+            }
+            parsed
+        })
     }
 }
 
@@ -104,7 +142,7 @@ mod tests {
     use super::*;
 
     fn read(name: &CStr, value: &str) -> (Settings, Vec<String>) {
-        Settings::read(|asked| (asked == name).then(|| value.into()), false)
+        Settings::read(|asked| (asked == name).then(|| value.into()), &Choices::NONE, false)
     }
 
     #[test]
@@ -133,6 +171,23 @@ mod tests {
             assert_eq!(read(c"HEAPSIGHT_MAX_DISK", text).0.max_disk, bytes, "{text}");
         }
         assert!(!read(c"HEAPSIGHT", " Off\n").0.on);
+    }
+
+    #[test]
+    fn the_environment_wins_over_the_code() {
+        let choices = Choices {
+            enabled: Some(false),
+            interval: Some("5m"),
+            max_disk: Some("2 KiB"),
+            ..Choices::NONE
+        };
+        let read = |name: &CStr, value: &str| {
+            Settings::read(|asked| (asked == name).then(|| value.into()), &choices, false).0
+        };
+        let settings = read(c"HEAPSIGHT_INTERVAL", "off");
+        assert_eq!((settings.on, settings.interval, settings.max_disk), (false, None, 2048));
+        assert!(read(c"HEAPSIGHT", "on").on);
+        assert_eq!(read(c"HEAPSIGHT_INTERVAL", "soon").interval, Some(Duration::from_secs(300)));
     }
 
     #[test]

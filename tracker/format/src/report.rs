@@ -84,6 +84,8 @@ pub fn which(header: &Header, last_number: Option<u32>) -> String {
         (Some(label), _) => format!(" \"{label}\""),
         (None, Trigger::Peak) => " (peak)".into(),
         (None, Trigger::Exit) => " (exit)".into(),
+        (None, Trigger::Signal) => " (signal)".into(),
+        (None, Trigger::Memory) => " (low memory)".into(),
         (None, _) => String::new(),
     };
     format!("snapshot {}{of}{why} at {}", header.number, moment(header.taken))

@@ -3,6 +3,18 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+/// The [`Status`](crate::Status) of a process that is running, or was killed. The process maps this file,
+/// so that its folder can be found in `/proc/PID/maps`.
+pub const STATUS: &str = "live";
+/// A snapshot without blocks, written on [`ASK_NAMES`], that names the sites of the status.
+pub const NAMES: &str = "live-names";
+
+// Empty files by which the owner of the folder asks something of the process, which removes each.
+pub const ASK_SNAPSHOT: &str = "ask-snapshot";
+pub const ASK_NAMES: &str = "ask-names";
+/// For one status with the figures of each site.
+pub const ASK_SITES: &str = "ask-sites";
+
 /// The snapshot with this number. Its text report has the extension `txt`.
 pub fn snapshot_path(run: &Path, number: u32) -> PathBuf {
     run.join(format!("{number:04}.heap"))

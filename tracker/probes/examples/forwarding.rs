@@ -53,10 +53,10 @@ unsafe impl GlobalAlloc for Spy {
 
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
         SEEN[2].store(size, Relaxed);
-        // SAFETY: the contract is the caller's own.
         if size == REFUSED {
             std::ptr::null_mut()
         } else {
+            // SAFETY: the contract is the caller's own.
             unsafe { System.realloc(block, layout, size) }
         }
     }

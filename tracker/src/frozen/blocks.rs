@@ -1,7 +1,7 @@
 //! The live blocks and all figures that follow from them. The cut can fall between any two counters, so
 //! live figures come from the block table alone, and always agree with the graph.
 
-use heapsight_format::{Blocks, Counts, Profile, Snapshot, Tally};
+use heapsight_format::{Blocks, Counts, Profile, SiteId, Snapshot, Tally};
 use heapsight_reflect::{Memory, TypeTable};
 
 use crate::record::block_table::{self, Block};
@@ -90,9 +90,9 @@ pub fn type_by_site(snapshot: &mut Snapshot) {
     blocks.types = typed.collect();
 }
 
-/// Sums the blocks by site and type, and the sites into the header.
+/// Sums the blocks by site and type.
 pub fn tally(snapshot: &mut Snapshot) {
-    let Snapshot { header, profile, blocks, .. } = snapshot;
+    let Snapshot { profile, blocks, .. } = snapshot;
     let mut by_site = vec![Vec::<Tally>::new(); profile.sites.len()];
     for ((&site, &type_id), &size) in blocks.sites.iter().zip(&blocks.types).zip(&blocks.sizes) {
         let tallies = &mut by_site[site.index()];
@@ -105,6 +105,27 @@ pub fn tally(snapshot: &mut Snapshot) {
         }
     }
     profile.tallies = by_site.concat();
+}
+
+/// Where there is no memory to list the blocks, the ledgers' live figures stand in for them.
+pub fn tally_by_site(profile: &mut Profile) {
+    let sites =
+        (0..).map(SiteId).zip(&profile.sites).filter(|(_, site)| site.counts.live_blocks > 0);
+    let tallies = sites.map(|(id, site)| Tally {
+        site: id,
+        type_id: site.type_id,
+        live_blocks: site.counts.live_blocks,
+        live_bytes: site.counts.live_bytes,
+    });
+    profile.tallies = tallies.collect();
+}
+
+/// Sums the tallies into the sites, and the sites into the header.
+pub fn sum_up(snapshot: &mut Snapshot) {
+    let Snapshot { header, profile, .. } = snapshot;
+    for site in &mut profile.sites {
+        (site.counts.live_blocks, site.counts.live_bytes) = (0, 0);
+    }
     for tally in &profile.tallies {
         let counts = &mut profile.sites[tally.site.index()].counts;
         counts.live_blocks += tally.live_blocks;
@@ -118,13 +139,6 @@ pub fn tally(snapshot: &mut Snapshot) {
 
 /// The peak is only noted at a free, so a heap that is still growing is at its peak now.
 fn settle_peak(profile: &mut Profile) {
-    for counts in profile.sites.iter_mut().map(|site| &mut site.counts) {
-        // Threads learn of a peak at slightly different times, so one may count a free whose block
-        // another has not counted.
-        if (counts.peak_bytes as i64) <= 0 || (counts.peak_blocks as i64) <= 0 {
-            (counts.peak_blocks, counts.peak_bytes) = (0, 0);
-        }
-    }
     let all: Counts = profile.sites.iter().map(|site| site.counts).sum();
     if all.live_bytes > all.peak_bytes {
         for counts in profile.sites.iter_mut().map(|site| &mut site.counts) {

@@ -15,9 +15,12 @@ use crate::sys::{clock, thread};
 const CENSUS_REPLY_BYTES: usize = 256 << 20;
 const TEXT_REPLY_BYTES: usize = 64 << 10;
 
+pub const NO_ROOM: &str = "too little memory is left to take a snapshot";
+
 pub struct Job {
     pub child: Child,
     mailbox: Mailbox,
+    counters_only: bool,
 }
 
 impl Job {
@@ -29,14 +32,14 @@ impl Job {
         let tid = thread::tid();
         sight_blocked_threads(&mailbox, tid);
         let work = Work::new(brief, &mailbox, tid, Position::here_with_saved());
-        let child = Child::spawn(undisturbed, &|frozen, mishap| work.attempt(frozen, mishap))?;
+        let child = Child::spawn(undisturbed, &work)?;
         time::step_past(time::now());
         forget_threads_that_ran(&mailbox);
         mailbox.advance(
             &[State::Cloning],
             if brief.order == Order::Peak { State::OnHold } else { State::Working },
         );
-        Ok(Self { child, mailbox })
+        Ok(Self { child, mailbox, counters_only: brief.counters_only })
     }
 
     /// Lets a snapshot of a peak start: no higher one will replace it.
@@ -51,6 +54,11 @@ impl Job {
             self.child.kill();
         }
         in_time
+    }
+
+    /// Whether one with counters only might still succeed.
+    pub fn gave_up_on_graph(&self) -> bool {
+        self.mailbox.is(State::GaveUp) && !self.counters_only
     }
 
     pub fn is_cancelled(&self) -> bool {
@@ -73,6 +81,9 @@ struct Cause<'a>(&'a Mailbox);
 
 impl fmt::Display for Cause<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.0.is(State::GaveUp) {
+            return f.write_str(NO_ROOM);
+        }
         if !self.0.is(State::Failed) {
             return f.write_str("the process that was writing a snapshot was killed");
         }

@@ -20,6 +20,8 @@ pub enum State {
     /// Past the point where it can be cancelled.
     Publishing,
     Cancelled,
+    /// Memory ran short, and it has left at once to give its own back.
+    GaveUp,
     Succeeded,
     /// The reply is the cause.
     Failed,

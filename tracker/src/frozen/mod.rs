@@ -1,10 +1,11 @@
 //! Snapshots. The process is cloned, and the copy, in which nothing moves, reads itself and writes the
 //! files. No thread of the program is stopped or signalled.
 //!
-//! `job` and `mailbox` run in the program, inside the allocator; the rest runs in the copy.
+//! `job`, `mailbox` and `folder` run in the program, inside the allocator; the rest runs in the copy.
 
 mod blocks;
 mod contents;
+mod folder;
 mod job;
 mod mailbox;
 mod modules;
@@ -13,24 +14,38 @@ mod resident;
 mod thinning;
 mod work;
 
-use std::path::Path;
+use std::time::Duration;
 
 use heapsight_format::{Measurement, Run, Sample};
 
-pub use job::Job;
+pub use folder::Folder;
+pub use job::{Job, NO_ROOM};
 
+use crate::settings::Settings;
 use crate::sys::child::Child;
+use crate::sys::room::Room;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Order<'a> {
     Interval,
     Peak,
+    Memory,
     /// Replies with the path of the file.
     Labelled(&'a str),
     /// Writes no file, and replies with one that has no blocks.
     Census,
-    /// Replies with the lines to print.
+    /// Writes the names of the sites, for a view of the running process.
+    Names,
+    /// Replies with the lines to print, as does the next.
     Exit,
+    Signal,
+}
+
+impl Order<'_> {
+    /// Whether it is one of the run's snapshots.
+    pub fn is_numbered(self) -> bool {
+        !matches!(self, Self::Census | Self::Names)
+    }
 }
 
 /// All that the copy is told.
@@ -38,9 +53,14 @@ pub struct Brief<'a> {
     pub order: Order<'a>,
     pub number: u32,
     pub run: &'a Run,
-    pub dir: &'a Path,
-    pub max_disk: u64,
-    pub contents: bool,
+    pub folder: &'a Folder,
+    pub settings: &'a Settings,
+    /// The memory that was left before the clone.
+    pub room: Room,
+    /// Whether there is too little of it for the blocks and the graph.
+    pub counters_only: bool,
+    /// The time between periodic snapshots, when their cost has made it longer than was set.
+    pub stretched: Option<Duration>,
     pub timeline: &'a [Sample],
     pub measurements: &'a [Measurement],
     /// This snapshot's own point of the timeline.

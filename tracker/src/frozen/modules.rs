@@ -3,13 +3,15 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use heapsight_format::{Counts, Location, LocationId, Module, ModuleId, Profile, Site, TypeId};
+use heapsight_format::{
+    Counts, Location, LocationId, Module, ModuleId, Profile, Site, Span, SpanId, TypeId,
+};
 use heapsight_reflect::Memory;
 use object::NativeEndian as Native;
 use object::elf::{ELF_NOTE_GNU, FileHeader64, NT_GNU_BUILD_ID, PF_X, PT_LOAD, PT_NOTE};
 use object::read::elf::{FileHeader, NoteIterator, ProgramHeader};
 
-use crate::record::{sites, threads};
+use crate::record::{sites, spans, threads};
 use crate::sys::frozen_memory::{FrozenMemory, Mapping};
 use crate::sys::pages::PAGE;
 use crate::sys::process;
@@ -28,10 +30,14 @@ impl Modules {
         Self(modules)
     }
 
-    /// Fills in the modules, the locations and the sites, with all but their live figures and names.
+    /// Fills in the modules, locations, spans and sites, with all but their names and types.
     pub fn describe_sites(self, profile: &mut Profile) {
         let mut counts = vec![Counts::default(); sites::all().count()];
-        threads::seats().for_each(|seat| seat.ledger.add_to(&mut counts));
+        threads::count_sites(&mut counts);
+        let span_id = |number: u32| number.checked_sub(1).map(SpanId);
+        profile.spans = spans::all()
+            .map(|span| Span { parent: span_id(span.parent), name: span.name.into() })
+            .collect();
         let mut ids = HashMap::new();
         for (site, counts) in sites::all().zip(counts) {
             let stack = site.stack.iter().map(|&pc| {
@@ -43,7 +49,8 @@ impl Modules {
             let site = Site {
                 stack: stack.collect(),
                 cut: site.cut,
-                align: site.align,
+                align: site.setting.align.into(),
+                span: span_id(site.setting.span),
                 type_id: TypeId(0),
                 counts,
             };

@@ -1,38 +1,27 @@
-//! The run's folder. Listing it would call `malloc`, so its files are found by their numbers.
+//! Writes into the run's folder. Listing that would call `malloc`, so its files are found by their numbers.
 
-use std::fs::{self, DirBuilder, File, OpenOptions};
+use std::fs::{self, File, OpenOptions};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, UNIX_EPOCH};
 
 use heapsight_format::{Header, Profile, Snapshot, file, report, run_folder};
 
 use super::Brief;
 use super::thinning::{self, Kept};
 
-pub struct Folder<'a> {
-    brief: &'a Brief<'a>,
-    path: PathBuf,
+pub struct Publisher<'a> {
+    pub brief: &'a Brief<'a>,
 }
 
-impl<'a> Folder<'a> {
-    /// Named as in `shop-20270102-153012.345-4121`, in UTC.
-    pub fn of(brief: &'a Brief) -> Self {
-        let started = humantime::format_rfc3339_millis(
-            UNIX_EPOCH + Duration::from_micros(brief.run.started_us),
-        );
-        let started = started.to_string().replace(['-', ':', 'Z'], "").replace('T', "-");
-        Self {
-            brief,
-            path: brief.dir.join(format!("{}-{started}-{}", brief.run.program, brief.run.pid)),
-        }
+impl Publisher<'_> {
+    pub fn create_folder(&self) -> Result<(), String> {
+        self.brief.folder.create().map_err(|error| self.complaint(&error))
     }
 
-    pub fn create(&self) -> Result<(), String> {
-        let created = fs::create_dir_all(self.brief.dir)
-            .and_then(|()| DirBuilder::new().recursive(true).mode(0o700).create(&self.path));
-        created.map_err(|error| self.complaint(&error))
+    pub fn publish_names(&self, snapshot: &Snapshot) -> Result<(), String> {
+        let path = self.brief.folder.path.join(run_folder::NAMES);
+        write_whole(&path, |out| file::write(snapshot, out)).map_err(|error| self.complaint(&error))
     }
 
     /// Writes the snapshot and its report, and returns the path of the first.
@@ -71,7 +60,7 @@ impl<'a> Folder<'a> {
         let largest = larger
             .as_ref()
             .map_or((&last.header, &last.profile), |(header, profile)| (header, profile));
-        report::farewell(&last.header, largest, &self.path)
+        report::farewell(&last.header, largest, &self.brief.folder.path)
     }
 
     fn thin(&self) {
@@ -89,12 +78,13 @@ impl<'a> Folder<'a> {
             .map(|number| (number, bytes_of(number)))
             .filter(|&(_, bytes)| bytes > 0)
             .collect();
-        if sizes.iter().map(|(_, bytes)| bytes).sum::<u64>() > self.brief.max_disk {
+        if sizes.iter().map(|(_, bytes)| bytes).sum::<u64>() > self.brief.settings.max_disk {
             let kept = sizes
                 .into_iter()
                 .filter_map(|(number, bytes)| Some(Kept { header: self.header(number)?, bytes }));
-            for path in
-                thinning::choose(kept.collect(), self.brief.max_disk).into_iter().flat_map(files_of)
+            for path in thinning::choose(kept.collect(), self.brief.settings.max_disk)
+                .into_iter()
+                .flat_map(files_of)
             {
                 let _ = fs::remove_file(path);
             }
@@ -112,16 +102,11 @@ impl<'a> Folder<'a> {
     }
 
     fn snapshot_path(&self, number: u32) -> PathBuf {
-        run_folder::snapshot_path(&self.path, number)
+        run_folder::snapshot_path(&self.brief.folder.path, number)
     }
 
     fn complaint(&self, error: &io::Error) -> String {
-        // An error's own text comes from libc's translations, which lock and allocate.
-        format!(
-            "cannot write to {:?}: {}; set HEAPSIGHT_DIR to a folder that can be written",
-            self.brief.dir,
-            error.kind()
-        )
+        self.brief.folder.complaint(error).to_string()
     }
 }
 

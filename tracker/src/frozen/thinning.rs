@@ -14,11 +14,18 @@ pub fn choose(mut kept: Vec<Kept>, max_bytes: u64) -> Vec<u32> {
         .iter()
         .max_by_key(|one| one.header.totals.counts.live_bytes)
         .map(|one| one.header.number);
+    // Near the memory limit the largest has only counters, and this one tells who holds the heap.
+    let with_graph = kept
+        .iter()
+        .filter(|one| one.header.has_graph)
+        .max_by_key(|one| one.header.totals.counts.live_bytes)
+        .map(|one| one.header.number);
     let mut bytes: u64 = kept.iter().map(|one| one.bytes).sum();
     let mut chosen = Vec::new();
     while bytes > max_bytes {
         let may_go = |index: &usize| {
-            kept[*index].header.label.is_none() && Some(kept[*index].header.number) != largest
+            kept[*index].header.label.is_none()
+                && ![largest, with_graph].contains(&Some(kept[*index].header.number))
         };
         let gap = |&index: &usize| {
             kept[index + 1].header.taken.ms().saturating_sub(kept[index - 1].header.taken.ms())

@@ -3,24 +3,29 @@
 use std::cell::Cell;
 use std::os::unix::ffi::OsStringExt;
 use std::path::Path;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use heapsight_format::{Blocks, Header, Profile, Snapshot, Trigger, file};
+use heapsight_format::{Blocks, Header, Profile, Snapshot, Trigger, file, text};
 use heapsight_reflect::{Image, Program, Registers, ThreadImage, name_sites, trace};
 
 use super::mailbox::{Mailbox, State};
 use super::modules::Modules;
-use super::publish::Folder;
+use super::publish::Publisher;
 use super::{Brief, Order, blocks, contents, resident};
 use crate::mode::{self, Mode};
 use crate::record::{threads, time};
-use crate::sys::child::{Frozen, Mishap};
+use crate::sys::child::{self, Frozen, Mishap};
 use crate::sys::frozen_memory::{self, FrozenMemory};
 use crate::sys::registers::{CALLEE_SAVED, FRAME_POINTER, Position, SYSTEM_CALL_ARGUMENTS};
+use crate::sys::room::Room;
 use crate::sys::{frozen_heap, process};
 
 /// How long a peak is given to be replaced by a higher one, before work on it starts.
 const HOLD: Duration = Duration::from_millis(25);
+const WATCH_WHEN_ROOMY: Duration = Duration::from_millis(100);
+const WATCH_WHEN_TIGHT: Duration = Duration::from_millis(4);
 
 /// How much a snapshot holds. After a mishap the work starts again with less, so that there is a report.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -39,6 +44,41 @@ pub struct Work<'a> {
     registers: (Position, [u64; 5]),
     before: resident::Before,
     detail: Cell<Detail>,
+    deadline_ms: AtomicU64,
+}
+
+impl child::Work for Work<'_> {
+    fn attempt(&self, frozen: Frozen, mishap: Option<Mishap>) {
+        mode::set(Mode::Frozen);
+        frozen_heap::start_afresh();
+        self.renew_deadline();
+        let gap = mishap.map(|mishap| self.aim_lower(mishap));
+        if self.detail.get() == Detail::Nothing {
+            return self.mailbox.send(Err("heapsight failed to read its own records"));
+        }
+        // Each page that the program writes is copied while this process lives.
+        let is_roomy = self.brief.room.free_bytes > 2 * self.brief.now.resident_bytes;
+        frozen.watch_every(if is_roomy { WATCH_WHEN_ROOMY } else { WATCH_WHEN_TIGHT });
+        self.wait_while(State::Cloning, Duration::from_secs(5));
+        self.wait_while(State::OnHold, HOLD);
+        if self.brief.order == Order::Interval && is_roomy && mishap.is_none() {
+            frozen.give_way();
+        }
+        let reply = self.reply(frozen, gap);
+        if !self.mailbox.is(State::Cancelled) {
+            self.mailbox.send(reply.as_deref().map_err(String::as_str));
+        }
+    }
+
+    fn watch(&self, frozen: Frozen) -> Option<Mishap> {
+        let unfinished = [State::Cloning, State::OnHold, State::Working];
+        if !Room::now().spares_a_copy(self.brief.counters_only)
+            && self.mailbox.advance(&unfinished, State::GaveUp)
+        {
+            frozen.exit();
+        }
+        (time::elapsed_ms() > self.deadline_ms.load(Relaxed)).then_some(Mishap::OutOfTime)
+    }
 }
 
 impl<'a> Work<'a> {
@@ -54,27 +94,13 @@ impl<'a> Work<'a> {
             tid,
             registers,
             before: resident::Before::now(),
-            detail: Cell::new(Detail::Graph),
+            detail: Cell::new(if brief.counters_only { Detail::Names } else { Detail::Graph }),
+            deadline_ms: AtomicU64::new(0),
         }
     }
 
-    pub fn attempt(&self, frozen: Frozen, mishap: Option<Mishap>) {
-        mode::set(Mode::Frozen);
-        frozen_heap::start_afresh();
-        frozen.allow(patience());
-        let gap = mishap.map(|mishap| self.aim_lower(mishap));
-        if self.detail.get() == Detail::Nothing {
-            return self.mailbox.send(Err("heapsight failed to read its own records"));
-        }
-        self.wait_while(State::Cloning, Duration::from_secs(5));
-        self.wait_while(State::OnHold, HOLD);
-        if self.brief.order == Order::Interval {
-            frozen.give_way();
-        }
-        let reply = self.reply(frozen, gap);
-        if !self.mailbox.is(State::Cancelled) {
-            self.mailbox.send(reply.as_deref().map_err(String::as_str));
-        }
+    fn renew_deadline(&self) {
+        self.deadline_ms.store(time::elapsed_ms() + patience().as_millis() as u64, Relaxed);
     }
 
     fn aim_lower(&self, mishap: Mishap) -> String {
@@ -102,9 +128,9 @@ impl<'a> Work<'a> {
     fn reply(&self, frozen: Frozen, gap: Option<String>) -> Result<Vec<u8>, String> {
         let memory = FrozenMemory::open(frozen)
             .map_err(|error| format!("cannot read /proc/self/maps: {error}"))?;
-        let folder = Folder::of(self.brief);
+        let folder = Publisher { brief: self.brief };
         if self.brief.order != Order::Census {
-            folder.create()?;
+            folder.create_folder()?;
         }
         let mut snapshot = self.snapshot(&memory, folder.previous().map(|(_, profile)| profile));
         snapshot.header.gaps.extend(gap);
@@ -116,16 +142,21 @@ impl<'a> Work<'a> {
                 .map_err(|error| error.to_string());
         }
 
+        if self.brief.order == Order::Names {
+            return folder.publish_names(&snapshot).map(|()| Vec::new());
+        }
+
         if let Some(predecessor) = self.brief.predecessor {
-            frozen.allow(2 * patience());
+            self.deadline_ms.store(u64::MAX, Relaxed);
             predecessor.wait_as_sibling(frozen, patience());
+            self.renew_deadline();
         }
         if !self.mailbox.advance(&[State::Working, State::Publishing], State::Publishing) {
             return Err("cancelled".into());
         }
         let path = folder.publish(&snapshot)?;
         Ok(match self.brief.order {
-            Order::Exit => folder.farewell(&snapshot).into(),
+            Order::Exit | Order::Signal => folder.farewell(&snapshot).into(),
             _ => path.into_os_string().into_vec(),
         })
     }
@@ -135,8 +166,11 @@ impl<'a> Work<'a> {
         Modules::of(memory).describe_sites(&mut snapshot.profile);
         snapshot.profile.timeline = [self.brief.timeline, &[self.brief.now]].concat();
         snapshot.profile.measurements = self.brief.measurements.into();
-        blocks::collect(memory, &mut snapshot);
-        if self.detail.get() > Detail::Counts {
+        let with_blocks = !self.brief.counters_only;
+        if with_blocks {
+            blocks::collect(memory, &mut snapshot);
+        }
+        if with_blocks && self.detail.get() > Detail::Counts {
             resident::divide(memory, &self.before, &mut snapshot);
         }
 
@@ -163,13 +197,19 @@ impl<'a> Work<'a> {
                 dropping: self.brief.order == Order::Peak,
             };
             trace(program, &image, &mut snapshot);
-            if self.brief.contents && self.brief.order != Order::Census {
-                contents::store(program, memory, self.brief.max_disk, &mut snapshot);
+            if self.brief.settings.contents && self.brief.order != Order::Census {
+                contents::store(program, memory, self.brief.settings.max_disk, &mut snapshot);
             }
         }
         // The process ends soon, and taking the parsed debug info apart would only delay that.
         std::mem::forget(program);
-        blocks::tally(&mut snapshot);
+        if with_blocks {
+            blocks::tally(&mut snapshot)
+        } else {
+            blocks::tally_by_site(&mut snapshot.profile)
+        }
+        blocks::sum_up(&mut snapshot);
+        snapshot.header.has_graph = snapshot.graph.is_some();
         snapshot
     }
 
@@ -178,7 +218,9 @@ impl<'a> Work<'a> {
             Order::Interval => (Trigger::Interval, None),
             Order::Peak => (Trigger::Peak, None),
             Order::Labelled(label) => (Trigger::Request, Some(label.into())),
-            Order::Census => (Trigger::Request, None),
+            Order::Census | Order::Names => (Trigger::Request, None),
+            Order::Memory => (Trigger::Memory, None),
+            Order::Signal => (Trigger::Signal, None),
             Order::Exit => (Trigger::Exit, None),
         };
         let mut header = Header {
@@ -189,6 +231,16 @@ impl<'a> Work<'a> {
             taken: time::now(),
             ..Header::default()
         };
+        if self.brief.counters_only && self.brief.order != Order::Names {
+            let (free, limit) =
+                (text::bytes(self.brief.room.free_bytes), text::bytes(self.brief.room.limit_bytes));
+            header.gaps.push(format!(
+                "There are no blocks and no graph: only {free} of the limit of {limit} was left."
+            ));
+        }
+        header.gaps.extend(self.brief.stretched.map(|interval| {
+            format!("Periodic snapshots are {:.1?} apart, so that they cost no more than 2% of the program's time.", interval)
+        }));
         header.totals.resident_bytes = self.brief.now.resident_bytes;
         header
     }

@@ -19,6 +19,7 @@ struct Shared {
     /// A peak above this is wanted as a snapshot. When there is one, `fall_below` says when to take it.
     wanted_above: AtomicI64,
     fall_below: AtomicI64,
+    alert_above: AtomicI64,
     threads: AtomicI64,
 }
 
@@ -28,6 +29,7 @@ static SHARED: Shared = Shared {
     epoch: AtomicU64::new(0),
     wanted_above: AtomicI64::new(i64::MAX),
     fall_below: AtomicI64::new(i64::MIN),
+    alert_above: AtomicI64::new(i64::MAX),
     threads: AtomicI64::new(0),
 };
 
@@ -46,6 +48,11 @@ pub fn want_peak_above(bytes: u64) {
     SHARED.fall_below.store(i64::MIN, Relaxed);
 }
 
+/// Has allocations report that the heap is larger than this, about once a batch.
+pub fn alert_above(bytes: u64) {
+    SHARED.alert_above.store(bytes.try_into().unwrap_or(i64::MAX), Relaxed);
+}
+
 /// One thread's view of the heap's size.
 #[derive(Default)]
 pub struct Gauge {
@@ -62,12 +69,12 @@ impl Gauge {
         SHARED.threads.fetch_sub(1, Relaxed);
     }
 
+    /// Returns whether an alert is due.
     #[inline(always)]
-    pub fn add(&mut self, bytes: i64) {
+    pub fn add(&mut self, bytes: i64) -> bool {
         self.unshared += bytes;
-        if self.unshared.unsigned_abs() > BATCH as u64 {
-            self.share();
-        }
+        self.unshared.unsigned_abs() > BATCH as u64
+            && self.share() > SHARED.alert_above.load(Relaxed)
     }
 
     /// Notes the peak, if this is one. Returns whether the fall by `bytes` calls for a snapshot first.
@@ -80,8 +87,10 @@ impl Gauge {
         live - bytes < SHARED.fall_below.load(Relaxed)
     }
 
-    fn share(&mut self) {
-        SHARED.live.fetch_add(std::mem::take(&mut self.unshared), Relaxed);
+    /// Returns the new total.
+    fn share(&mut self) -> i64 {
+        let bytes = std::mem::take(&mut self.unshared);
+        SHARED.live.fetch_add(bytes, Relaxed) + bytes
     }
 }
 

@@ -73,7 +73,7 @@ impl Ledger {
         self.all.freed.get()
     }
 
-    /// Adds this thread's part of each site's total and at-peak figures.
+    /// Adds this thread's part of each site's figures.
     pub fn add_to(&self, sites: &mut [Counts]) {
         for (page, sites) in self.pages.iter().zip(sites.chunks_mut(SITES_PER_PAGE)) {
             for (account, site) in page.get().into_iter().flatten().zip(sites) {
@@ -82,6 +82,9 @@ impl Ledger {
                     if saved { account.at_peak.get() } else { account.flow.live() };
                 site.peak_blocks = site.peak_blocks.wrapping_add(blocks);
                 site.peak_bytes = site.peak_bytes.wrapping_add(bytes);
+                let [blocks, bytes] = account.flow.live();
+                site.live_blocks = site.live_blocks.wrapping_add(blocks);
+                site.live_bytes = site.live_bytes.wrapping_add(bytes);
                 let [blocks, bytes] = account.flow.allocated.get();
                 site.total_blocks += blocks;
                 site.total_bytes += bytes;

@@ -9,6 +9,7 @@ pub mod ledger;
 mod recorder;
 pub mod scopes;
 pub mod sites;
+pub mod spans;
 pub mod threads;
 pub mod time;
 

@@ -12,8 +12,9 @@ use once_cell::race::OnceRef;
 use super::block_table::{self, Block, Entry};
 use super::heap::Gauge;
 use super::scopes::{Claim, OpenScopes};
+use super::sites::{self, Setting};
 use super::threads::Seat;
-use super::{fail, sites, time};
+use super::{fail, spans, time};
 use crate::sys::registers::Position;
 use crate::sys::signals::KeptErrno;
 use crate::sys::stack::Bounds;
@@ -44,16 +45,19 @@ impl Recorder {
     #[inline(always)]
     pub fn site(&mut self, from: Position, align: usize) -> Option<SiteId> {
         let hash = self.unwinder.unwind(from, &self.bounds);
-        or_fail(sites::of(&self.unwinder, hash, align as u64))
+        let setting = Setting { align: align as u32, span: spans::current() };
+        or_fail(sites::of(&self.unwinder, hash, setting))
     }
 
-    /// The ledger comes first, so that no snapshot has a live block that its totals lack.
+    /// The ledger comes first, so that no snapshot has a live block that its totals lack. Returns whether the heap has
+    /// grown past the size at which the schedule wants to hear of it.
     #[inline(always)]
-    pub fn allocated(&mut self, address: u64, size: u64, site: SiteId) {
-        self.gauge.add(size as i64);
+    pub fn allocated(&mut self, address: u64, size: u64, site: SiteId) -> bool {
+        let grew = self.gauge.add(size as i64);
         or_fail(self.seat.ledger.allocated(site, size));
         let measured = self.scopes.any() && self.scopes.allocated(address, size, site);
         or_fail(block_table::insert(Block { address, size, site, born: time::now(), measured }));
+        grew
     }
 
     /// Comes before every free. Returns whether a snapshot of the peak is due.
@@ -93,14 +97,15 @@ impl Recorder {
     }
 
     #[inline(always)]
-    pub fn finish_move(&mut self, old: Move, address: u64, size: u64, site: SiteId) {
+    pub fn finish_move(&mut self, old: Move, address: u64, size: u64, site: SiteId) -> bool {
         self.seat.set_moving(Block { address, size, ..old.block });
         if let Some(claim) = old.claim {
             claim.release();
         }
         self.count_free(old.block);
-        self.allocated(address, size, site);
+        let grew = self.allocated(address, size, site);
         self.seat.clear_moving();
+        grew
     }
 
     pub fn cancel_move(&self, old: Move) {

@@ -26,7 +26,22 @@ pub struct Site {
     /// Return addresses, innermost first.
     pub stack: &'static [u64],
     pub cut: bool,
-    pub align: u64,
+    pub setting: Setting,
+}
+
+/// What tells sites apart besides their stacks.
+#[derive(Clone, Copy)]
+pub struct Setting {
+    pub align: u32,
+    /// As `spans::current` gives it.
+    pub span: u32,
+}
+
+impl Setting {
+    #[inline(always)]
+    fn bits(self) -> u64 {
+        (self.span as u64) << 32 | self.align as u64
+    }
 }
 
 /// Append-only and without holes, so that the frozen copy can read it wherever the cut falls.
@@ -47,23 +62,23 @@ pub fn all() -> impl Iterator<Item = &'static Site> {
 
 /// The site of the stack that `unwinder` has just found, and hashed to `hash`.
 #[inline(always)]
-pub fn of(unwinder: &Unwinder, hash: u64, align: u64) -> Option<SiteId> {
-    let key = hash ^ align.wrapping_mul(0xd6e8_feb8_6659_fd93);
+pub fn of(unwinder: &Unwinder, hash: u64, setting: Setting) -> Option<SiteId> {
+    let key = hash ^ mix(0, setting.bits());
     match BY_STACK.get(key) {
         Some(site) => Some(SiteId(site)),
-        None => of_new_stack(unwinder, key, align),
+        None => of_new_stack(unwinder, key, setting),
     }
 }
 
 #[cold]
 #[inline(never)]
-fn of_new_stack(unwinder: &Unwinder, key: u64, align: u64) -> Option<SiteId> {
+fn of_new_stack(unwinder: &Unwinder, key: u64, setting: Setting) -> Option<SiteId> {
     let mut buffer = [0; MAX_FRAMES];
     let (stack, overflowed) = fold(unwinder.stack(), &mut buffer);
     let cut = overflowed || unwinder.is_cut();
-    let folded_key = key_of(stack, cut, align);
+    let folded_key = key_of(stack, cut, setting);
     let site = BY_FOLDED_STACK.get(folded_key).map(SiteId).or_else(|| {
-        let site = mode::private(|| find_or_add(stack, cut, align))?;
+        let site = mode::private(|| find_or_add(stack, cut, setting))?;
         BY_FOLDED_STACK.insert(folded_key, site.0);
         Some(site)
     })?;
@@ -90,30 +105,31 @@ fn fold(stack: impl Iterator<Item = u64>, kept: &mut [u64; MAX_FRAMES]) -> (&[u6
     (&kept[..count], false)
 }
 
-fn key_of(stack: &[u64], cut: bool, align: u64) -> u64 {
-    stack.iter().copied().fold(mix(align << 1, cut.into()), mix)
+fn key_of(stack: &[u64], cut: bool, setting: Setting) -> u64 {
+    stack.iter().copied().fold(mix(mix(1, setting.bits()), cut.into()), mix)
 }
 
 /// Waiting for a shard could deadlock: `dashmap` parks through `parking_lot`, which allocates while it
 /// holds its own locks. A failed try makes a second site with the same stack, which reports merge.
-fn find_or_add(stack: &[u64], cut: bool, align: u64) -> Option<SiteId> {
+fn find_or_add(stack: &[u64], cut: bool, setting: Setting) -> Option<SiteId> {
     let table = TABLE.get_or_init(|| {
         Box::new(DashMap::with_hasher_and_shard_amount(BuildHasherDefault::new(), 64))
     });
     FRAMES_BY_CROWDING.into_iter().find_map(|(frames, limit)| {
         let (stack, cut) = (&stack[..frames.min(stack.len())], cut || frames < stack.len());
-        let add = || append(stack, cut, align, limit).ok_or(());
-        match table.try_entry(key_of(stack, cut, align)) {
+        let setting = if frames == 0 { Setting { span: 0, ..setting } } else { setting };
+        let add = || append(stack, cut, setting, limit).ok_or(());
+        match table.try_entry(key_of(stack, cut, setting)) {
             Some(entry) => entry.or_try_insert_with(add).map(|site| *site).ok(),
             None => add().ok(),
         }
     })
 }
 
-fn append(stack: &[u64], cut: bool, align: u64, limit: usize) -> Option<SiteId> {
+fn append(stack: &[u64], cut: bool, setting: Setting, limit: usize) -> Option<SiteId> {
     let first_free = Some(COUNT.load(Relaxed)).filter(|&count| count < limit)?;
     let stack = arena::slice(stack.len(), |index| stack[index])?;
-    let site = &*arena::value(Site { stack, cut, align })?;
+    let site = &*arena::value(Site { stack, cut, setting })?;
     let index = (first_free..MAX_SITES).find(|&index| SITES[index].set(site).is_ok())?;
     COUNT.fetch_max(index + 1, Relaxed);
     Some(SiteId::new(index))
@@ -138,7 +154,9 @@ mod tests {
     fn a_crowded_table_keeps_fewer_frames_and_never_runs_out() {
         let mut frames_kept = Vec::new();
         for innermost in 0..MAX_SITES as u64 + 1000 {
-            let site = find_or_add(&[innermost; 25], false, 8).unwrap();
+            let site =
+                find_or_add(&[innermost; 25], false, Setting { align: 8, span: innermost as u32 })
+                    .unwrap();
             let site = SITES[site.index()].get().unwrap();
             frames_kept.push((site.stack.len(), site.cut));
         }

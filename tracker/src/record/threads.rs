@@ -58,6 +58,19 @@ pub fn totals() -> Counts {
     Counts { live_blocks, live_bytes, total_blocks, total_bytes, peak_blocks: 0, peak_bytes }
 }
 
+/// Sums all threads' figures into `sites`, which is indexed by id and all zero.
+pub fn count_sites(sites: &mut [Counts]) {
+    seats().for_each(|seat| seat.ledger.add_to(sites));
+    // Threads are not read at one instant, so one may count a free whose block another has not counted.
+    let sound = |blocks: u64, bytes: u64| {
+        if blocks as i64 > 0 && bytes as i64 > 0 { (blocks, bytes) } else { (0, 0) }
+    };
+    for site in sites {
+        (site.live_blocks, site.live_bytes) = sound(site.live_blocks, site.live_bytes);
+        (site.peak_blocks, site.peak_bytes) = sound(site.peak_blocks, site.peak_bytes);
+    }
+}
+
 /// After `fork`, of all the threads only the caller is left, under a new id.
 pub fn forget_all_but_this_one() {
     OTHER_THREAD_SEEN.store(false, Relaxed);

@@ -28,6 +28,10 @@ impl Jobs {
         self.jobs.iter().filter(|job| !job.is_cancelled())
     }
 
+    pub fn is_busy(&self) -> bool {
+        self.at_work().next().is_some()
+    }
+
     pub fn has_room(&self) -> bool {
         self.at_work().count() < MOST_AT_WORK
     }

@@ -1,10 +1,12 @@
-//! When snapshots are taken: the start of tracking, the clock, the peak and the exit.
+//! When snapshots are taken: the start of tracking, the clock, the peak, the memory limit and the end.
 
+mod beacon;
 mod complaint;
 mod executable;
 mod jobs;
 mod pace;
 mod process;
+mod scheduler;
 mod timeline;
 
 use std::sync::atomic::AtomicBool;
@@ -16,15 +18,10 @@ pub use process::Process;
 
 use self::executable::Executable;
 use crate::record::{block_table, heap, scopes, threads, time};
-use crate::settings::Settings;
+use crate::settings::{Choices, Settings};
+use crate::sys::fatal::{self, Hook};
 use crate::sys::{self, stderr};
 use crate::{mode, unwind};
-
-/// How the tracker came to be the global allocator.
-pub struct Installation {
-    pub wraps_system: bool,
-    pub in_test: bool,
-}
 
 struct Setup {
     settings: Settings,
@@ -34,21 +31,22 @@ struct Setup {
 static SETUP: OnceBox<Setup> = OnceBox::new();
 
 /// Called at each thread's first allocation. Returns whether tracking is on.
-pub fn start(installation: Installation) -> bool {
-    SETUP.get().unwrap_or_else(|| mode::private(|| set_up(installation))).settings.on
+pub fn start(choices: &Choices, wraps_system: bool) -> bool {
+    SETUP.get().unwrap_or_else(|| mode::private(|| set_up(choices, wraps_system))).settings.on
 }
 
 /// The first allocation usually comes before `main`. Where threads race for it, none waits for another:
 /// all do what recording needs, and one does the rest.
-fn set_up(installation: Installation) -> &'static Setup {
+fn set_up(choices: &Choices, wraps_system: bool) -> &'static Setup {
     static CLAIMED: AtomicBool = AtomicBool::new(false);
 
-    let executable = Executable::current(installation.in_test);
-    let (settings, complaints) = Settings::read(sys::process::variable, executable.build.is_test);
+    let executable = Executable::current(choices.in_test);
+    let (settings, complaints) =
+        Settings::read(sys::process::variable, choices, executable.build.is_test);
     if settings.on {
         time::start();
         unwind::prepare();
-        if installation.wraps_system && sys::process::malloc_is_roomy() {
+        if wraps_system && sys::process::malloc_is_roomy() {
             block_table::expect_roomy_blocks();
         }
     }
@@ -58,6 +56,9 @@ fn set_up(installation: Installation) -> &'static Setup {
         complaints.iter().for_each(|complaint| stderr::say(format_args!("{complaint}")));
         sys::process::in_forked_child(on_fork);
         sys::process::at_exit(on_exit);
+        if setup.settings.automatic && sys::process::is_in_executable() {
+            fatal::catch(&fatal::ABORT, &ON_SIGNAL);
+        }
         current();
     }
     setup
@@ -87,6 +88,33 @@ pub fn peak_is_ending() {
     }
 }
 
+#[cold]
+pub fn heap_grew() {
+    if let Some(process) = current() {
+        process.heap_grew();
+    }
+}
+
+#[cold]
+pub fn block_was_refused() {
+    if let Some(process) = current() {
+        process.block_was_refused();
+    }
+}
+
+/// This comes late, when programs have set their own handlers: some refuse to if one is there.
+fn catch_requests_to_end() {
+    if sys::process::is_in_executable() {
+        fatal::catch(&fatal::REQUESTS_TO_END, &ON_SIGNAL);
+    }
+}
+
+static ON_SIGNAL: Hook = |omen| {
+    if let Some(process) = current() {
+        process.signalled(omen);
+    }
+};
+
 fn current() -> Option<&'static Process> {
     let setup = SETUP.get()?;
     Some(Process::current(&setup.settings, &setup.executable))
@@ -94,8 +122,9 @@ fn current() -> Option<&'static Process> {
 
 extern "C" fn on_exit() {
     if let Some(process) = current() {
-        mode::untracked(|| process.end());
+        process.exit();
     }
+    fatal::stand_aside_if_dying();
 }
 
 /// The child has a run of its own, which starts when it first needs one: most children only `exec`.
@@ -103,5 +132,6 @@ extern "C" fn on_fork() {
     scopes::forget_other_threads();
     threads::forget_all_but_this_one();
     heap::want_peak_above(u64::MAX);
+    heap::alert_above(u64::MAX);
     Process::abandon();
 }

@@ -2,40 +2,47 @@
 
 use std::time::Duration;
 
+use crate::sys::pages::PAGE;
+
 /// A smaller heap is std's own buffers.
 const SMALLEST_PEAK: u64 = 4 << 10;
+/// A service that is killed early should not have to wait a whole interval for its first snapshot.
+const FIRST_INTERVAL: Duration = Duration::from_secs(5);
 
-/// After a clone, the first write to each page faults. That comes to about ten times the clone itself.
-const COST_PER_PAUSE: u32 = 10;
+/// After a clone, the first write to each page faults. It is taken that the program writes them all.
+const COST_PER_PAGE: Duration = Duration::from_micros(1);
 const FREE_ALLOWANCE: Duration = Duration::from_millis(10);
-/// Snapshots of peaks are frequent until they have cost one part in this many of the run.
-const SHARE_OF_RUN: u64 = 50;
+/// Automatic snapshots may cost one part in this many of the run.
+const SHARE_OF_RUN: u32 = 50;
 
 pub struct Pace {
     interval: Option<Duration>,
     pub interval_due_ms: u64,
+    /// The interval in force, while that is longer than the one that was set.
+    pub stretched: Option<Duration>,
     /// The largest live heap that has a snapshot.
     captured_bytes: u64,
+    last_cost: Duration,
     spent: Duration,
 }
 
 impl Pace {
     pub fn new(interval: Option<Duration>, now_ms: u64) -> Self {
-        let mut pace =
-            Self { interval, interval_due_ms: u64::MAX, captured_bytes: 0, spent: Duration::ZERO };
-        pace.restart_interval(now_ms);
-        pace
+        let interval_due_ms = after(now_ms, interval.map(|interval| interval.min(FIRST_INTERVAL)));
+        let (stretched, captured_bytes, last_cost, spent) = Default::default();
+        Self { interval, interval_due_ms, stretched, captured_bytes, last_cost, spent }
     }
 
     pub fn restart_interval(&mut self, now_ms: u64) {
-        if let Some(interval) = self.interval {
-            self.interval_due_ms =
-                now_ms.saturating_add(interval.as_millis().try_into().unwrap_or(u64::MAX));
-        }
+        self.stretched = Some(self.last_cost * SHARE_OF_RUN)
+            .filter(|&affordable| self.interval.is_some_and(|set| set < affordable));
+        self.interval_due_ms = after(now_ms, self.stretched.or(self.interval));
     }
 
-    pub fn charge(&mut self, pause: Duration) {
-        self.spent += pause * COST_PER_PAUSE;
+    pub fn charge(&mut self, pause: Duration, written_bytes: u64) {
+        self.last_cost =
+            pause + COST_PER_PAGE * (written_bytes / PAGE).try_into().unwrap_or(u32::MAX);
+        self.spent += self.last_cost;
     }
 
     pub fn note_captured(&mut self, live_bytes: u64) {
@@ -44,7 +51,31 @@ impl Pace {
 
     /// How high a peak must be to get a snapshot: 2% above the last while that is cheap, and else 12.5%.
     pub fn wanted_peak(&self, now_ms: u64) -> u64 {
-        let cheap = self.spent <= FREE_ALLOWANCE + Duration::from_millis(now_ms / SHARE_OF_RUN);
+        let cheap = self.spent <= FREE_ALLOWANCE + Duration::from_millis(now_ms) / SHARE_OF_RUN;
         (self.captured_bytes + self.captured_bytes / if cheap { 50 } else { 8 }).max(SMALLEST_PEAK)
+    }
+}
+
+fn after(now_ms: u64, wait: Option<Duration>) -> u64 {
+    wait.and_then(|wait| now_ms.checked_add(wait.as_millis().try_into().ok()?)).unwrap_or(u64::MAX)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_interval_stretches_with_the_cost_and_shrinks_back() {
+        let mut pace = Pace::new(Some(Duration::from_secs(30)), 0);
+        assert_eq!(pace.interval_due_ms, 5000);
+        pace.charge(Duration::from_millis(200), 2_000_000 * PAGE);
+        pace.restart_interval(5000);
+        assert_eq!(
+            (pace.stretched, pace.interval_due_ms),
+            (Some(Duration::from_secs(110)), 115_000)
+        );
+        pace.charge(Duration::from_millis(1), 1000 * PAGE);
+        pace.restart_interval(115_000);
+        assert_eq!((pace.stretched, pace.interval_due_ms), (None, 145_000));
     }
 }

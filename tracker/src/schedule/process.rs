@@ -1,56 +1,43 @@
-//! One process's run: it decides on each snapshot, launches it and hears how it went.
+//! One process's run, and the ways in which threads get at its scheduler.
 
-use std::io;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use heapsight_format::{Measurement, Run};
+use heapsight_format::Measurement;
 use once_cell::race::OnceBox;
 
 use super::complaint::Complaint;
 use super::executable::Executable;
-use super::jobs::Jobs;
-use super::pace::Pace;
-use super::timeline::{self, Timeline};
-use crate::frozen::{Brief, Job, Order};
+use super::scheduler::{LaunchError, Scheduler};
+use crate::frozen::{Folder, Job, Order};
 use crate::mode::{self, Mode};
 use crate::record::{self, heap, threads, time};
 use crate::settings::Settings;
-use crate::sys::child::Child;
-use crate::sys::signals::Undisturbed;
+use crate::sys::fatal::Omen;
+use crate::sys::signals::{KeptErrno, Undisturbed};
 use crate::sys::{stderr, thread};
 
 /// Below this many allocations a second, the allocator cannot be relied on to watch the clock.
 const SLOW_RATE: u64 = 10_000;
 const LONGEST_NAP_MS: u64 = 1000;
-const REAP_EVERY_MS: u64 = 20;
 
 pub struct Process {
     pub settings: &'static Settings,
-    run: Run,
+    pub folder: &'static Folder,
+    complaint: &'static Complaint,
+    pid: u32,
     /// Held only with signals blocked, and never waited for inside the allocator.
-    state: Mutex<State>,
-    /// Held for the whole of a snapshot that a thread waits for, so that those come one at a time.
+    scheduler: Mutex<Scheduler>,
+    /// Held for the whole of a snapshot that a thread asks for, so that those come one at a time.
     requests: Mutex<()>,
     /// Until then `tick` has nothing to do.
     due_ms: AtomicU64,
     has_timer: AtomicBool,
-    complaint: Complaint,
+    has_settled: AtomicBool,
     /// The run of the child, in a process that has forked.
     successor: OnceBox<Process>,
-}
-
-struct State {
-    timeline: Timeline,
-    pace: Pace,
-    jobs: Jobs,
-    /// The copy that a thread is waiting for.
-    requested: Option<Child>,
-    last_number: u32,
-    measurements: Vec<Measurement>,
-    automatic: bool,
 }
 
 static FIRST: OnceBox<Process> = OnceBox::new();
@@ -72,33 +59,25 @@ impl Process {
     }
 
     fn new(settings: &'static Settings, executable: &Executable) -> Self {
-        let now_ms = time::elapsed_ms();
-        let (pace, automatic) =
-            (Pace::new(settings.interval, now_ms), settings.on && settings.automatic);
-        let state = State {
-            timeline: Timeline::new(),
-            pace,
-            jobs: Jobs::new(),
-            requested: None,
-            last_number: 0,
-            measurements: Vec::new(),
-            automatic,
-        };
-        state.watch_for_peak();
+        let run = executable.run_from_now();
+        let (folder, complaint) =
+            (&*Box::leak(Box::new(Folder::new(&settings.dir, &run))), &*Box::leak(Box::default()));
         Self {
             settings,
-            run: executable.run_from_now(),
-            state: Mutex::new(state),
+            folder,
+            complaint,
+            pid: run.pid,
+            scheduler: Mutex::new(Scheduler::new(settings, folder, complaint, run)),
             requests: Mutex::new(()),
-            due_ms: AtomicU64::new(if automatic { 0 } else { u64::MAX }),
+            due_ms: AtomicU64::new(if settings.automatic { 0 } else { u64::MAX }),
             has_timer: AtomicBool::new(false),
-            complaint: Complaint::default(),
+            has_settled: AtomicBool::new(false),
             successor: OnceBox::new(),
         }
     }
 
-    /// Called by the program's threads, from inside the allocator.
-    pub fn tick(&'static self) {
+    /// Called by the program's threads, from inside the allocator, as are the next three.
+    pub fn tick(&self) {
         self.complaint.voice();
         if self.has_timer.load(Relaxed) || time::elapsed_ms() < self.due_ms.load(Relaxed) {
             return;
@@ -109,129 +88,86 @@ impl Process {
         self.do_what_is_due();
     }
 
-    /// A second thread makes glibc's `malloc` up to twice as slow, and `unshare` impossible. So a program
-    /// that has only one, and allocates often enough to watch the clock, is left that way.
-    fn needs_timer(&self) -> bool {
-        let seconds = time::elapsed_ms() / 1000;
-        let slow = threads::totals().total_blocks < SLOW_RATE * seconds;
-        self.settings.interval.is_some()
-            && (self.settings.interval_was_set || threads::has_had_several() || slow)
-    }
-
-    fn do_what_is_due(&self) {
-        self.unless_busy(|undisturbed, state| {
-            let now_ms = time::elapsed_ms();
-            if now_ms >= state.pace.interval_due_ms && state.jobs.at_work().next().is_none() {
-                self.launch_in_background(undisturbed, state, Order::Interval);
-                state.pace.restart_interval(time::elapsed_ms());
-            } else if now_ms >= state.timeline.due_ms {
-                state.timeline.push(timeline::sample_now());
-            }
-            let next_ms = state.timeline.due_ms.min(state.pace.interval_due_ms);
-            let due_ms = if state.jobs.is_empty() { next_ms } else { now_ms + REAP_EVERY_MS };
-            self.due_ms.store(due_ms, Relaxed);
+    pub fn peak_is_ending(&self) {
+        self.unless_busy(|undisturbed, scheduler| {
+            scheduler.launch_in_background(undisturbed, Order::Peak, false)
         });
     }
 
-    pub fn peak_is_ending(&self) {
-        self.unless_busy(|undisturbed, state| {
-            self.launch_in_background(undisturbed, state, Order::Peak)
+    pub fn heap_grew(&self) {
+        if let Some(child) =
+            self.unless_busy(|undisturbed, scheduler| scheduler.heap_grew(undisturbed)).flatten()
+        {
+            let _errno = KeptErrno::new();
+            child.wait();
+        }
+    }
+
+    pub fn block_was_refused(&self) {
+        self.unless_busy(|undisturbed, scheduler| scheduler.block_was_refused(undisturbed));
+    }
+
+    /// A second thread makes glibc's `malloc` up to twice as slow, and `unshare` impossible. So a program
+    /// that has only one, and allocates often enough to watch the clock, is left that way.
+    fn needs_timer(&self) -> bool {
+        let slow = threads::totals().total_blocks < SLOW_RATE * (time::elapsed_ms() / 1000);
+        threads::has_had_several()
+            || self.settings.interval_was_set
+            || self.settings.interval.is_some() && slow
+    }
+
+    fn do_what_is_due(&self) {
+        self.unless_busy(|undisturbed, scheduler| {
+            self.due_ms.store(scheduler.do_what_is_due(undisturbed), Relaxed)
         });
     }
 
     /// Does automatic work, unless another thread is at it.
-    fn unless_busy(&self, work: impl FnOnce(&Undisturbed, &mut State)) {
+    fn unless_busy<T>(&self, work: impl FnOnce(&Undisturbed, &mut Scheduler) -> T) -> Option<T> {
         let undisturbed = Undisturbed::new();
-        let Ok(mut state) = self.state.try_lock() else { return };
-        if state.automatic && self.is_alive() {
-            self.reap(&mut state);
-            work(&undisturbed, &mut state);
-        } else {
+        let mut scheduler = self.scheduler.try_lock().ok()?;
+        if !scheduler.automatic || !self.is_alive() {
             heap::want_peak_above(u64::MAX);
+            heap::alert_above(u64::MAX);
             self.due_ms.store(u64::MAX, Relaxed);
+            return None;
         }
+        scheduler.reap();
+        // std allocates for a long path.
+        let result = mode::untracked(|| work(&undisturbed, &mut scheduler));
+        if scheduler.is_settled() && !self.has_settled.swap(true, Relaxed) {
+            super::catch_requests_to_end();
+        }
+        Some(result)
     }
 
     /// False also in a process that was cloned behind libc's back, and so has its parent's run.
     fn is_alive(&self) -> bool {
-        !record::has_failed() && std::process::id() == self.run.pid
+        !record::has_failed() && std::process::id() == self.pid
     }
 
-    fn launch_in_background(&self, undisturbed: &Undisturbed, state: &mut State, order: Order) {
-        let live_bytes = state.make_way(order);
-        if state.jobs.has_room() {
-            let start = Instant::now();
-            match self.launch(undisturbed, state, order) {
-                Ok(job) => state.jobs.push(job, (order == Order::Peak).then_some(live_bytes)),
-                Err(error) => self.complaint.note(format_args!("{LAUNCH_FAILED}{}", error.kind())),
-            }
-            state.pace.charge(start.elapsed());
-            state.pace.note_captured(live_bytes);
-        }
-        state.watch_for_peak();
-    }
-
-    fn launch(
-        &self,
-        undisturbed: &Undisturbed,
-        state: &mut State,
-        order: Order,
-    ) -> io::Result<Job> {
-        let now = timeline::sample_now();
-        let brief = Brief {
-            order,
-            number: state.last_number + 1,
-            run: &self.run,
-            dir: &self.settings.dir,
-            max_disk: self.settings.max_disk,
-            contents: self.settings.contents,
-            timeline: state.timeline.samples(),
-            measurements: &state.measurements,
-            now,
-            predecessor: state.jobs.at_work().next_back().map(|job| job.child).or(state.requested),
-        };
-        let job = Job::launch(undisturbed, &brief)?;
-        state.last_number += u32::from(order != Order::Census);
-        state.timeline.push(now);
-        Ok(job)
-    }
-
-    fn reap(&self, state: &mut State) {
-        state
-            .jobs
-            .reap(|job| job.failure().into_iter().for_each(|cause| self.complaint.note(cause)));
-    }
-
-    /// Takes a snapshot and waits for its reply. Signals reach the program while it waits.
+    /// Takes a snapshot and waits for its reply. Signals reach the program while it waits. It allocates.
     pub fn request(&self, order: Order) -> Result<Vec<u8>, String> {
         let _turn = lock(&self.requests);
-        self.launch_and_wait(order)
+        self.launch_and_wait(order, || {}).map_err(|error| error.to_string())?.outcome()
     }
 
-    fn launch_and_wait(&self, order: Order) -> Result<Vec<u8>, String> {
-        let job = self.with_state(|undisturbed, state| {
-            let live_bytes = state.make_way(order);
-            let job = self.launch(undisturbed, state, order)?;
-            if order != Order::Census {
-                state.requested = Some(job.child);
-                state.pace.note_captured(live_bytes);
-                state.watch_for_peak();
-            }
+    fn launch_and_wait(&self, order: Order, once_cloned: impl Fn()) -> Result<Job, LaunchError> {
+        let attempt = |counters_only| {
+            let job = self.with(|undisturbed, scheduler| {
+                scheduler.launch_for_caller(undisturbed, order, counters_only)
+            })?;
+            once_cloned();
+            job.child.wait();
+            self.with(|_, scheduler| scheduler.finish(&job));
             Ok(job)
-        });
-        let job = job.map_err(|error: io::Error| format!("{LAUNCH_FAILED}{}", error.kind()))?;
-        job.child.wait();
-        self.with_state(|_, state| {
-            state.requested.take_if(|child| *child == job.child);
-            job.child.reap();
-            self.reap(state);
-        });
-        job.outcome()
+        };
+        attempt(false).and_then(|job| if job.gave_up_on_graph() { attempt(true) } else { Ok(job) })
     }
 
     /// Keeps a measurement for every later snapshot, in place of any with its name.
     pub fn record(&self, measurement: Measurement) {
-        self.with_state(|_, State { measurements, .. }| {
+        self.with(|_, Scheduler { measurements, .. }| {
             match measurements.binary_search_by(|other| other.name.cmp(&measurement.name)) {
                 Ok(index) => measurements[index] = measurement,
                 Err(index) => measurements.insert(index, measurement),
@@ -239,49 +175,56 @@ impl Process {
         });
     }
 
-    fn with_state<T>(&self, work: impl FnOnce(&Undisturbed, &mut State) -> T) -> T {
+    #[cfg(feature = "tracing")]
+    pub fn last_number(&self) -> u32 {
+        self.with(|_, scheduler| scheduler.last_number)
+    }
+
+    fn with<T>(&self, work: impl FnOnce(&Undisturbed, &mut Scheduler) -> T) -> T {
         let undisturbed = Undisturbed::new();
-        work(&undisturbed, &mut lock(&self.state))
+        work(&undisturbed, &mut lock(&self.scheduler))
+    }
+
+    pub fn exit(&self) {
+        self.end(Order::Exit, || {});
+    }
+
+    /// Runs in a signal handler.
+    pub fn signalled(&self, omen: Omen) {
+        if omen.is_fatal {
+            let others = || threads::seats().filter_map(|seat| seat.occupant());
+            self.end(Order::Signal, || others().for_each(|thread| omen.halt(thread.tid)));
+        } else if self.is_alive() && self.with(|_, scheduler| scheduler.automatic) {
+            let _ = self.launch_and_wait(Order::Signal, || {});
+        }
     }
 
     /// Takes the last snapshot, and waits for all: whoever started the program may read them at once.
-    pub fn end(&self) {
-        let is_wanted = |_: &_, state: &mut State| {
-            std::mem::take(&mut state.automatic) || !state.measurements.is_empty()
+    fn end(&self, order: Order, once_cloned: impl Fn()) {
+        let is_wanted = |_: &_, scheduler: &mut Scheduler| {
+            std::mem::take(&mut scheduler.automatic)
+                || order == Order::Exit && !scheduler.measurements.is_empty()
         };
-        if !self.is_alive() || !self.with_state(is_wanted) {
+        if !self.is_alive() || !self.with(is_wanted) {
             return;
         }
-        let farewell = self.launch_and_wait(Order::Exit);
-        self.with_state(|_, state| {
-            state.jobs.wait_for_all();
-            self.reap(state);
+        let job = self.launch_and_wait(order, once_cloned);
+        self.with(|_, scheduler| {
+            scheduler.jobs.wait_for_all();
+            scheduler.reap();
         });
-        match farewell {
-            Ok(lines) if self.settings.automatic && !self.settings.quiet => stderr::write(&lines),
-            Ok(_) => {}
-            Err(cause) => self.complaint.note(cause),
-        }
+        mode::private(|| {
+            match job.map_err(|error| error.to_string()).and_then(|job| job.outcome()) {
+                Ok(farewell) => {
+                    self.with(|_, scheduler| scheduler.close());
+                    if self.settings.automatic && !self.settings.quiet {
+                        stderr::write(&farewell);
+                    }
+                }
+                Err(cause) => self.complaint.note(cause),
+            }
+        });
         self.complaint.voice();
-    }
-}
-
-impl State {
-    /// Returns the size of the heap.
-    fn make_way(&mut self, order: Order) -> u64 {
-        let live_bytes = threads::totals().live_bytes;
-        if order != Order::Census && self.jobs.supersede_peak(live_bytes) {
-            self.last_number -= 1;
-        }
-        live_bytes
-    }
-
-    fn watch_for_peak(&self) {
-        heap::want_peak_above(if self.automatic {
-            self.pace.wanted_peak(time::elapsed_ms())
-        } else {
-            u64::MAX
-        });
     }
 }
 
@@ -298,5 +241,3 @@ fn run_timer() {
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
-
-const LAUNCH_FAILED: &str = "cannot clone the process for a snapshot: ";

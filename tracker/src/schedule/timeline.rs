@@ -5,7 +5,7 @@ use heapsight_format::Sample;
 use crate::record::{threads, time};
 use crate::sys::process;
 
-const CAPACITY: usize = 1024;
+pub const CAPACITY: usize = 1024;
 
 pub struct Timeline {
     samples: Vec<Sample>,

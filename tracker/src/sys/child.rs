@@ -3,13 +3,15 @@
 
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{io, mem, ptr};
 
 use super::pages;
-use super::signals::{Undisturbed, set_of};
+use super::signals::{KeptErrno, Undisturbed, set_of};
 
-const STACK: usize = 16 << 20;
+const STACK: usize = 8 << 20;
+const MISHAPS: [c_int; 5] =
+    [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGABRT, libc::SIGALRM];
 
 /// Proof that this is the frozen copy, in which no other thread runs.
 #[derive(Clone, Copy)]
@@ -22,11 +24,17 @@ pub enum Mishap {
     OutOfTime,
 }
 
-/// What the frozen copy does. After a mishap it is called again, and the earlier call never resumes.
-pub type Work<'a> = &'a dyn Fn(Frozen, Option<Mishap>);
+/// What the frozen copy does.
+pub trait Work {
+    /// After a mishap it is called again, and the earlier call never resumes.
+    fn attempt(&self, frozen: Frozen, mishap: Option<Mishap>);
+
+    /// Interrupts `attempt` at regular times, so it must not allocate.
+    fn watch(&self, frozen: Frozen) -> Option<Mishap>;
+}
 
 thread_local! {
-    static WORK: Cell<Option<Work<'static>>> = const { Cell::new(None) };
+    static WORK: Cell<Option<&'static dyn Work>> = const { Cell::new(None) };
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -35,7 +43,7 @@ pub struct Child(libc::pid_t);
 impl Child {
     /// The copy inherits the blocked signals, and runs on a stack of its own, so that the caller's stays
     /// as it is.
-    pub fn spawn(_inherited: &Undisturbed, work: Work) -> io::Result<Self> {
+    pub fn spawn(_inherited: &Undisturbed, work: &dyn Work) -> io::Result<Self> {
         // A copy of the descriptor table, however brief, would keep the program's locks and pipes open.
         let flags = if close_range(u32::MAX, 0) { libc::CLONE_FILES } else { 0 };
         let stack = pages::map(STACK, libc::MAP_PRIVATE)?.as_ptr();
@@ -81,7 +89,8 @@ impl Child {
             let fd = libc::syscall(libc::SYS_pidfd_open, self.0, 0) as c_int;
             if fd >= 0 {
                 let mut ended = libc::pollfd { fd, events: libc::POLLIN, revents: 0 };
-                libc::poll(&mut ended, 1, patience.as_millis() as c_int);
+                let start = Instant::now();
+                while libc::poll(&mut ended, 1, 1000) <= 0 && start.elapsed() < patience {}
                 libc::close(fd);
             }
         }
@@ -89,10 +98,17 @@ impl Child {
 }
 
 impl Frozen {
-    /// Unless this is called again in time, the work ends in `Mishap::OutOfTime`.
-    pub fn allow(self, time: Duration) {
+    pub fn watch_every(self, period: Duration) {
+        let period = libc::timeval { tv_sec: 0, tv_usec: period.subsec_micros().into() };
+        let timer = libc::itimerval { it_interval: period, it_value: period };
+        // SAFETY: the old value may be null.
+        unsafe { libc::syscall(libc::SYS_setitimer, libc::ITIMER_REAL, &timer, 0usize) };
+    }
+
+    /// Runs none of the program's exit hooks, and flushes none of its buffers.
+    pub fn exit(self) -> ! {
         // SAFETY: the call takes only a number.
-        unsafe { libc::alarm(time.as_secs() as u32) };
+        unsafe { libc::_exit(0) }
     }
 
     /// Lets the program's threads go first.
@@ -104,10 +120,10 @@ impl Frozen {
 
 extern "C" fn start(argument: *mut c_void) -> c_int {
     // SAFETY: `spawn` passed this type, and its frame never ends in this process.
-    let (work, flags) = unsafe { *argument.cast::<(Work<'static>, c_int)>() };
+    let (work, flags) = unsafe { *argument.cast::<(&'static dyn Work, c_int)>() };
     if !leave_descriptors() {
         if flags & libc::CLONE_FILES != 0 {
-            exit();
+            Frozen(()).exit();
         }
         // SAFETY: this process has its own table, and nothing here uses a descriptor yet.
         unsafe {
@@ -127,25 +143,35 @@ extern "C" fn start(argument: *mut c_void) -> c_int {
     run(None)
 }
 
-/// A panic cannot leave this function: it aborts, which is a mishap like any other.
 extern "C" fn on_signal(signal: c_int) {
-    run(Some(if signal == libc::SIGALRM { Mishap::OutOfTime } else { Mishap::Fault }))
+    let _errno = KeptErrno::new();
+    let mishap = match signal {
+        libc::SIGALRM => WORK.get().and_then(|work| work.watch(Frozen(()))),
+        _ => Some(Mishap::Fault),
+    };
+    if mishap.is_some() {
+        run(mishap)
+    }
 }
 
+/// It may be called from a signal handler that never returns, so it unblocks the signals itself.
 fn run(mishap: Option<Mishap>) -> ! {
+    // SAFETY: the old mask may be null.
+    unsafe { libc::sigprocmask(libc::SIG_UNBLOCK, &set_of(&MISHAPS), ptr::null_mut()) };
     if let Some(work) = WORK.get() {
         // `abort` takes a lock of libc's, so a panic is best stopped before it gets there.
-        if std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| work(Frozen(()), mishap)))
-            .is_err()
+        if std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
+            work.attempt(Frozen(()), mishap)
+        }))
+        .is_err()
         {
             run(Some(Mishap::Fault));
         }
     }
-    exit()
+    Frozen(()).exit()
 }
 
 fn catch_mishaps() {
-    let signals = [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGABRT, libc::SIGALRM];
     // SAFETY: the handlers are this process's own, the stack is a fresh mapping, and `sigaction` is
     // plain numbers.
     unsafe {
@@ -155,16 +181,9 @@ fn catch_mishaps() {
         }
         let mut action: libc::sigaction = mem::zeroed();
         action.sa_sigaction = on_signal as extern "C" fn(c_int) as usize;
-        action.sa_flags = libc::SA_ONSTACK | libc::SA_NODEFER;
-        signals.iter().for_each(|&signal| _ = libc::sigaction(signal, &action, ptr::null_mut()));
-        libc::sigprocmask(libc::SIG_UNBLOCK, &set_of(&signals), ptr::null_mut());
+        action.sa_flags = libc::SA_ONSTACK | libc::SA_RESTART;
+        MISHAPS.iter().for_each(|&signal| _ = libc::sigaction(signal, &action, ptr::null_mut()));
     }
-}
-
-/// Runs none of the program's exit hooks, and flushes none of its buffers.
-fn exit() -> ! {
-    // SAFETY: the call takes only a number.
-    unsafe { libc::_exit(0) }
 }
 
 /// Gives this thread an empty descriptor table of its own, from Linux 5.9.

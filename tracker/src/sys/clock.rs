@@ -6,6 +6,11 @@ pub fn coarse() -> u64 {
     read(libc::CLOCK_MONOTONIC_COARSE)
 }
 
+/// The processor time that this thread has used.
+pub fn of_this_thread() -> u64 {
+    read(libc::CLOCK_THREAD_CPUTIME_ID)
+}
+
 /// The processor time that a thread of this process has used, or 0 if it has ended.
 pub fn of_thread(tid: u32) -> u64 {
     // The encoding of `pthread_getcpuclockid`, which must not be given a thread that has ended.

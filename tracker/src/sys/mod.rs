@@ -6,11 +6,13 @@ pub mod child;
 pub mod clock;
 #[cfg(not(feature = "portable-unwinder"))]
 pub mod eh_frame;
+pub mod fatal;
 pub mod frozen_heap;
 pub mod frozen_memory;
 pub mod pages;
 pub mod process;
 pub mod registers;
+pub mod room;
 pub mod signals;
 pub mod stack;
 pub mod stderr;

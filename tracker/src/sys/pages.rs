@@ -56,6 +56,37 @@ pub fn sparse_words<const N: usize>() -> Option<&'static [AtomicU64; N]> {
     }
 }
 
+/// A mapping of a file that is never read, and only there to be seen in `/proc/PID/maps`.
+pub struct Signpost(usize);
+
+impl Signpost {
+    pub fn new(file: &std::fs::File) -> Option<Self> {
+        let fd = std::os::fd::AsRawFd::as_raw_fd(file);
+        // SAFETY: a new mapping that allows no access. A child must not be taken for its parent.
+        unsafe {
+            let start = libc::mmap(
+                ptr::null_mut(),
+                PAGE as usize,
+                libc::PROT_NONE,
+                libc::MAP_PRIVATE,
+                fd,
+                0,
+            );
+            (start != libc::MAP_FAILED).then(|| {
+                libc::madvise(start, PAGE as usize, libc::MADV_DONTFORK);
+                Self(start.addr())
+            })
+        }
+    }
+}
+
+impl Drop for Signpost {
+    fn drop(&mut self) {
+        // SAFETY: the mapping is ours, and nothing points into it.
+        unsafe { libc::munmap(ptr::without_provenance_mut(self.0), PAGE as usize) };
+    }
+}
+
 /// Zeroed words that stay shared with the processes that are cloned from this one.
 pub struct SharedWords {
     start: NonNull<AtomicU64>,

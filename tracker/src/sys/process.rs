@@ -1,8 +1,9 @@
 //! The process as a whole: its environment, its hooks and its `/proc` files.
 
 use std::ffi::{CStr, OsStr, OsString};
+use std::fmt;
 use std::fs::File;
-use std::io::Read;
+use std::io::{Cursor, Read, Write};
 use std::os::unix::ffi::OsStrExt;
 
 use super::pages::PAGE;
@@ -44,6 +45,10 @@ pub fn resident_bytes() -> Option<u64> {
     statm_bytes(1)
 }
 
+pub fn address_space_bytes() -> Option<u64> {
+    statm_bytes(0)
+}
+
 /// The resident part of mapped files and shared memory.
 pub fn resident_file_bytes() -> Option<u64> {
     statm_bytes(2)
@@ -53,6 +58,14 @@ fn statm_bytes(column: usize) -> Option<u64> {
     let pages: u64 =
         read_line("/proc/self/statm", &mut [0; 256])?.split(' ').nth(column)?.parse().ok()?;
     Some(pages * PAGE)
+}
+
+/// Builds a short path without allocating.
+pub fn path<'a>(text: fmt::Arguments, buffer: &'a mut [u8]) -> Option<&'a str> {
+    let mut cursor = Cursor::new(&mut *buffer);
+    cursor.write_fmt(text).ok()?;
+    let length = cursor.position() as usize;
+    std::str::from_utf8(&buffer[..length]).ok()
 }
 
 /// Reads a small `/proc` file. std passes a short path through the stack, and so does not allocate.
@@ -65,4 +78,24 @@ pub fn read_line<'a>(path: &str, buffer: &'a mut [u8]) -> Option<&'a str> {
 pub fn entry_point() -> u64 {
     // SAFETY: the call takes only a number.
     unsafe { libc::getauxval(libc::AT_ENTRY) }
+}
+
+/// Whether this code is in the executable, and not in a library that may be unloaded.
+pub fn is_in_executable() -> bool {
+    // SAFETY: the kernel says where the executable's headers are, and how many; they stay mapped.
+    let headers = unsafe {
+        let start = std::ptr::with_exposed_provenance::<libc::Elf64_Phdr>(libc::getauxval(
+            libc::AT_PHDR,
+        ) as usize);
+        std::slice::from_raw_parts(start, libc::getauxval(libc::AT_PHNUM) as usize)
+    };
+    // An executable that does not list its own headers is a static one.
+    let Some(own) = headers.iter().find(|header| header.p_type == libc::PT_PHDR) else {
+        return true;
+    };
+    let bias = headers.as_ptr().addr() as u64 - own.p_vaddr;
+    let here = (is_in_executable as fn() -> bool as usize as u64).wrapping_sub(bias);
+    headers.iter().any(|header| {
+        header.p_type == libc::PT_LOAD && here.wrapping_sub(header.p_vaddr) < header.p_memsz
+    })
 }

@@ -1,5 +1,6 @@
 //! Guards that keep the tracker's system calls from showing in the program.
 
+use std::cell::Cell;
 use std::{mem, ptr};
 
 /// Puts `errno` back when dropped.
@@ -25,6 +26,8 @@ pub struct Undisturbed {
     _errno: KeptErrno,
 }
 
+thread_local!(static DEPTH: Cell<u32> = const { Cell::new(0) });
+
 impl Undisturbed {
     pub fn new() -> Self {
         let _errno = KeptErrno::new();
@@ -34,12 +37,18 @@ impl Undisturbed {
             libc::sigfillset(&mut all);
             libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut mask);
         }
+        DEPTH.set(DEPTH.get() + 1);
         Self { mask, _errno }
+    }
+
+    pub fn is_active() -> bool {
+        DEPTH.get() > 0
     }
 }
 
 impl Drop for Undisturbed {
     fn drop(&mut self) {
+        DEPTH.set(DEPTH.get() - 1);
         // SAFETY: the set is the one that `new` was given by the same call.
         unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &self.mask, ptr::null_mut()) };
     }

@@ -1,6 +1,5 @@
 //! Threads, as libc and the kernel know them.
 
-use std::io::{Cursor, Write};
 use std::num::NonZeroUsize;
 use std::ops::Range;
 use std::{mem, ptr};
@@ -66,9 +65,8 @@ pub fn spawn_unseen(work: fn()) {
 
 /// For a thread that is blocked in a system call: its six arguments, then `sp` and `pc`.
 pub fn blocked_at(tid: u32) -> Option<[u64; 8]> {
-    let mut path = Cursor::new([0; 64]);
-    write!(path, "/proc/self/task/{tid}/syscall").ok()?;
-    let path = std::str::from_utf8(&path.get_ref()[..path.position() as usize]).ok()?;
+    let mut path = [0; 64];
+    let path = process::path(format_args!("/proc/self/task/{tid}/syscall"), &mut path)?;
     let mut line = [0; 256];
     let mut words = process::read_line(path, &mut line)?.split(" 0x").skip(1);
     let mut registers = [0; 8];

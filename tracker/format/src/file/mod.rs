@@ -8,6 +8,7 @@ mod contents;
 mod error;
 mod records;
 mod sections;
+mod status;
 mod validate;
 mod wire;
 
@@ -18,6 +19,7 @@ use std::io::{self, Read, Write};
 
 pub use error::ReadError;
 use sections::{Section, SectionReader, SectionWriter};
+pub use status::{put_status, status_bytes_at_most, take_status};
 
 use crate::{Header, Profile, Snapshot};
 

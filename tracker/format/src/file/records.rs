@@ -41,25 +41,28 @@ macro_rules! variants {
 }
 
 records! {
-    Moment { 0 } ModuleId { 0 } FrameId { 0 } LocationId { 0 } SiteId { 0 } TypeId { 0 }
+    Moment { 0 } ModuleId { 0 } FrameId { 0 } LocationId { 0 } SiteId { 0 } SpanId { 0 } TypeId { 0 }
     BlockId { 0 } FieldId { 0 } ThreadId { 0 } LayoutId { 0 }
 
-    Header { run, number, trigger, label, taken, level, totals, gaps }
+    Header { run, number, trigger, label, taken, level, totals, has_graph, gaps }
     Run { program, pid, parent_pid, started_us, build }
     Build { compiler, target, profile, built_us, is_test }
     Totals { counts, typed_bytes, resident_bytes, heap_bytes, slack_bytes, tracker_bytes, stack_bytes, file_bytes }
     Counts { live_blocks, live_bytes, total_blocks, total_bytes, peak_blocks, peak_bytes }
 
-    Profile { modules, frames, locations, types, sites, tallies, timeline, measurements }
+    Profile { modules, frames, locations, types, spans, sites, tallies, timeline, measurements }
     Module { path, build_id, bias }
     Frame { function, file, line, origin }
     Location { module, address, frames }
     Type { name, known }
-    Site { stack, cut, align, type_id, counts }
+    Span { parent, name }
+    Site { stack, cut, align, span, type_id, counts }
     Tally { site, type_id, live_blocks, live_bytes }
     Measurement { name, peak_bytes, sites }
     MeasuredSite { site, total_blocks, total_bytes, live_blocks, live_bytes }
     Sample { at, live_bytes, total_bytes, resident_bytes }
+
+    Status { run, now, counts, last_number, asked_number, busy, timeline, sites }
 
     Thread { tid, name }
     Root { kind, name, type_id, thread, frame }
@@ -72,7 +75,7 @@ records! {
 }
 
 variants! {
-    Trigger { Interval = 0, Peak = 1, Request = 2, Exit = 3 }
+    Trigger { Interval = 0, Peak = 1, Request = 2, Exit = 3, Signal = 4, Memory = 5 }
     Level { Stripped = 0, Symbols = 1, LineTables = 2, Full = 3 }
     Origin { User = 0, Dependency = 1, Std = 2 }
     RootKind { Static = 0, ThreadLocal = 1, Local = 2, Stack = 3, Unknown = 4 }

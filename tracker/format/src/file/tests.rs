@@ -22,6 +22,7 @@ fn sample() -> Snapshot {
                 peak_bytes: 3,
                 sites: vec![MeasuredSite::default()],
             }],
+            spans: vec![Span { parent: None, name: "request".into() }],
             timeline: vec![Sample { at: Moment(4), live_bytes: 1, ..Sample::default() }],
         },
         blocks: Blocks {
@@ -136,4 +137,22 @@ fn refuses_impossible_contents_under_a_valid_checksum() {
         change(&mut snapshot);
         assert!(matches!(read(&bytes_of(&snapshot)[..]), Err(ReadError::Impossible(_))));
     }
+}
+
+#[test]
+fn a_status_is_whole_or_refused() {
+    let sample = Sample {
+        at: Moment::LAST,
+        live_bytes: u64::MAX,
+        total_bytes: u64::MAX,
+        resident_bytes: u64::MAX,
+    };
+    let status = Status { asked_number: 3, timeline: vec![sample; 1000], ..Status::default() };
+    let mut bytes = Vec::new();
+    put_status(&status, &mut bytes);
+    assert!(bytes.len() <= status_bytes_at_most(1000, 0));
+    assert_eq!(take_status(&[&bytes[..], b"older"].concat()).unwrap(), status);
+    assert!(matches!(take_status(&bytes[..100]), Err(ReadError::Cut { .. })));
+    bytes[100] ^= 1;
+    assert!(matches!(take_status(&bytes), Err(ReadError::Damaged { .. })));
 }

@@ -2,7 +2,7 @@
 
 use super::ReadError;
 use super::wire::Taken;
-use crate::{BlockId, Blocks, Counts, FrameId, Graph, Header, Moment, Profile, TypeId};
+use crate::{BlockId, Blocks, Counts, FrameId, Graph, Header, Moment, Profile, Status, TypeId};
 
 /// No figure, and no sum of one figure over all sites or blocks, reaches this. So differences fit `i64`.
 const FIGURE_LIMIT: u128 = 1 << 62;
@@ -14,6 +14,14 @@ pub(super) fn header(header: &Header) -> Taken<()> {
     small_sum([totals.typed_bytes, totals.resident_bytes].into_iter().chain(totals.parts()))
 }
 
+pub(super) fn status(status: &Status) -> Taken<()> {
+    require(
+        status.timeline.iter().chain([&status.now]).all(|sample| sample.at <= Moment::LAST),
+        "a time that is too late",
+    )?;
+    small_sum(status.sites.iter().chain([&status.counts]).flat_map(figures))
+}
+
 pub(super) fn profile(profile: &Profile) -> Taken<()> {
     let is_type = |id: TypeId| id.index() < profile.types.len();
     for location in &profile.locations {
@@ -21,7 +29,12 @@ pub(super) fn profile(profile: &Profile) -> Taken<()> {
         let frames = location.frames.iter().all(|id| id.index() < profile.frames.len());
         require(module && frames, "a location with an unknown module or frame")?;
     }
+    for (index, span) in profile.spans.iter().enumerate() {
+        require(span.parent.is_none_or(|id| id.index() < index), "a span with an unknown parent")?;
+    }
     for site in &profile.sites {
+        let span = site.span.is_none_or(|id| id.index() < profile.spans.len());
+        require(span, "a site with an unknown span")?;
         let stack = site.stack.iter().all(|id| id.index() < profile.locations.len());
         require(stack && is_type(site.type_id), "a site with an unknown location or type")?;
     }

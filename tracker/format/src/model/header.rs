@@ -13,6 +13,8 @@ pub struct Header {
     pub taken: Moment,
     pub level: Level,
     pub totals: Totals,
+    /// Whether there is a graph. Without one there may be no blocks either, only their tallies.
+    pub has_graph: bool,
     /// What this snapshot lacks and why, a sentence each.
     pub gaps: Vec<String>,
 }
@@ -52,6 +54,10 @@ pub enum Trigger {
     Peak,
     Request,
     Exit,
+    /// `SIGINT`, `SIGTERM`, `SIGHUP` or `abort` came to end the program.
+    Signal,
+    /// The program was nearing its memory limit, or the allocator had refused a block.
+    Memory,
 }
 
 /// How much the program's build says about itself.

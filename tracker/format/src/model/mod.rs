@@ -6,6 +6,7 @@ mod graph;
 mod header;
 mod moment;
 mod profile;
+mod status;
 
 pub use blocks::*;
 pub use contents::*;
@@ -13,6 +14,7 @@ pub use graph::*;
 pub use header::*;
 pub use moment::*;
 pub use profile::*;
+pub use status::*;
 
 /// A program's heap at one instant.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -55,6 +57,8 @@ ids! {
     LocationId;
     /// An index into [`Profile::sites`]. It means the same in every snapshot of a run.
     SiteId;
+    /// An index into [`Profile::spans`]. It means the same in every snapshot of a run.
+    SpanId;
     /// An index into [`Profile::types`].
     TypeId;
     /// An index into [`Blocks`], and so also a node of the [`Graph`].

@@ -1,4 +1,4 @@
-use super::{Counts, FrameId, LocationId, ModuleId, Moment, SiteId, TypeId};
+use super::{Counts, FrameId, LocationId, ModuleId, Moment, SiteId, SpanId, TypeId};
 
 /// Everything but single blocks: its size follows the program's code, not its heap.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -8,6 +8,7 @@ pub struct Profile {
     pub frames: Vec<Frame>,
     pub locations: Vec<Location>,
     pub types: Vec<Type>,
+    pub spans: Vec<Span>,
     pub sites: Vec<Site>,
     pub tallies: Vec<Tally>,
     pub timeline: Vec<Sample>,
@@ -63,7 +64,15 @@ pub struct Type {
     pub known: bool,
 }
 
-/// One stack that allocated, with one alignment.
+/// All the `tracing` spans that have one name and one line of ancestors.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Span {
+    /// It has a lower id.
+    pub parent: Option<SpanId>,
+    pub name: String,
+}
+
+/// One stack that allocated, with one alignment, in one span.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Site {
     /// Innermost first. Recursion is folded: only the innermost use of a return address is kept.
@@ -71,6 +80,7 @@ pub struct Site {
     /// Whether outer frames are missing.
     pub cut: bool,
     pub align: u64,
+    pub span: Option<SpanId>,
     /// What it allocates. Without a better answer, the size class of its average block.
     pub type_id: TypeId,
     pub counts: Counts,
@@ -118,6 +128,13 @@ impl Profile {
     pub fn frames_of<'a>(&'a self, site: &'a Site) -> impl Iterator<Item = &'a Frame> + Clone {
         let locations = site.stack.iter().map(|id| &self.locations[id.index()]);
         locations.flat_map(|location| &location.frames).map(|id| &self.frames[id.index()])
+    }
+
+    /// The names of a span and its ancestors, innermost first.
+    pub fn span_names(&self, span: Option<SpanId>) -> impl Iterator<Item = &str> {
+        let get = |id: Option<SpanId>| Some(&self.spans[id?.index()]);
+        std::iter::successors(get(span), move |span| get(span.parent))
+            .map(|span| span.name.as_str())
     }
 
     pub fn type_name(&self, id: TypeId) -> &str {

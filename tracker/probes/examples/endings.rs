@@ -1,0 +1,97 @@
+//! Holds ten megabytes, and comes to a bad end.
+
+use std::ffi::c_int;
+use std::hint::black_box;
+use std::sync::Mutex;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::thread::{self, sleep};
+use std::time::Duration;
+
+heapsight::install!(std::alloc::System, quiet: true, max_disk: "100 MiB");
+
+static HOARD: Mutex<Vec<Vec<u8>>> = Mutex::new(Vec::new());
+
+fn hoard(blocks: usize) {
+    (0..blocks).for_each(|_| HOARD.lock().unwrap().push(vec![1; 10_000]));
+}
+
+fn main() {
+    let argument = |index| std::env::args().nth(index).unwrap();
+    hoard(1000);
+    match argument(1).as_str() {
+        "signal" => signal(argument(2).parse().unwrap()),
+        "abort" => std::process::abort(),
+        "overflow" => _ = overflow(0),
+        "graceful" => graceful(),
+        "killed" => killed(),
+        "address-space" => address_space(),
+        "grow" => grow(),
+        other => panic!("{other}"),
+    }
+}
+
+fn send(signal: c_int) {
+    // SAFETY: the calls take only numbers.
+    unsafe { libc::kill(libc::getpid(), signal) };
+}
+
+/// Untracked, the second thread would be dead before it prints, and long before it exits.
+fn signal(signal: c_int) {
+    let (ready, is_ready) = std::sync::mpsc::channel();
+    thread::spawn(move || {
+        ready.send(()).unwrap();
+        sleep(Duration::from_millis(300));
+        println!("still working");
+        std::process::exit(0);
+    });
+    is_ready.recv().unwrap();
+    send(signal);
+    sleep(Duration::MAX);
+}
+
+fn overflow(depth: u64) -> u64 {
+    if black_box(true) { black_box(overflow(depth + 1)) } else { depth }
+}
+
+/// As tokio's handler does, this one first calls the one that it replaced.
+fn graceful() {
+    static REPLACED: AtomicUsize = AtomicUsize::new(0);
+    type Handler = extern "C" fn(c_int, *mut libc::siginfo_t, *mut libc::c_void);
+    extern "C" fn chain(signal: c_int, info: *mut libc::siginfo_t, context: *mut libc::c_void) {
+        // SAFETY: the tracker's handler takes these arguments.
+        unsafe {
+            std::mem::transmute::<usize, Handler>(REPLACED.load(Relaxed))(signal, info, context)
+        };
+    }
+
+    // SAFETY: `sigaction` is plain numbers, and the handler has the signature that the flag names.
+    unsafe {
+        let [mut action, mut replaced]: [libc::sigaction; 2] = std::mem::zeroed();
+        (action.sa_sigaction, action.sa_flags) = (chain as Handler as usize, libc::SA_SIGINFO);
+        libc::sigaction(libc::SIGTERM, &action, &mut replaced);
+        assert_ne!(replaced.sa_sigaction, libc::SIG_DFL);
+        REPLACED.store(replaced.sa_sigaction, Relaxed);
+    }
+    send(libc::SIGTERM);
+}
+
+fn killed() {
+    for _ in 0..25 {
+        hoard(10);
+        sleep(Duration::from_millis(100));
+    }
+    send(libc::SIGKILL);
+}
+
+fn address_space() {
+    let limit = libc::rlimit { rlim_cur: 600 << 20, rlim_max: 600 << 20 };
+    // SAFETY: the limit is readable.
+    assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_AS, &limit) }, 0);
+    grow();
+}
+
+/// To two gigabytes, which is past any limit that a test sets.
+fn grow() {
+    hoard(200_000);
+}
