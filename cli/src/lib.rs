@@ -7,11 +7,15 @@
 //! | [`heap`] | Which edges hold, and who holds each block by which path. |
 //! | [`view`] | Sorts, filters and cuts rows and trees. |
 //! | [`analysis`] | One module for each question. Returns data. |
+//! | [`gate`] | Baselines and budgets, and whether a run keeps to them. |
+//! | [`cargo`] | Runs cargo with the flags that give the best reports. |
 //! | [`output`] | Prints a report as text, JSON, CSV or Markdown. |
 //! | [`commands`] | One file for each command: its flags, and how its data becomes a report. |
 
 pub mod analysis;
+pub mod cargo;
 pub mod commands;
+pub mod gate;
 pub mod graph;
 pub mod heap;
 pub mod input;

@@ -3,6 +3,7 @@
 mod debug_files;
 mod dhat;
 mod endings;
+mod gate;
 mod graph;
 mod holders;
 mod locals;

@@ -152,6 +152,12 @@ pub fn cli() -> Command {
     without_settings(&build(Build::Dev, "--bin", "heapsight"))
 }
 
+pub fn cargo_heapsight() -> Command {
+    let mut command = without_settings(&build(Build::Dev, "--bin", "cargo-heapsight"));
+    command.arg("heapsight");
+    command
+}
+
 pub fn example(name: &str, profile: Build) -> PathBuf {
     build(profile, "--example", name)
 }

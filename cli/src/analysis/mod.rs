@@ -1,9 +1,11 @@
 //! One module for each question. An analysis takes a snapshot and returns data; it prints nothing.
 
 pub mod coverage;
+pub mod diff;
 pub mod dominators;
 pub mod hierarchy;
 pub mod leaks;
+pub mod matching;
 pub mod object;
 pub mod pages;
 pub mod paths;

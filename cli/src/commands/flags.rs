@@ -1,6 +1,6 @@
 //! The flags that table commands share, and the steps that they all take.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
@@ -15,7 +15,7 @@ use crate::view::{Sort, View};
 
 const DEFAULT_FOLDER: &str = "heapsight-out";
 
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 pub struct Flags {
     /// A snapshot, a run folder, or a folder of runs [default: $HEAPSIGHT_DIR, or heapsight-out]
     path: Option<PathBuf>,
@@ -50,6 +50,11 @@ pub struct Found<T> {
 }
 
 impl Flags {
+    /// As if only this path were given.
+    pub fn on(path: &Path) -> Self {
+        Self { path: Some(path.into()), ..Self::default() }
+    }
+
     /// The view that the flags ask for, with the command's defaults for the rest.
     pub fn view(&self, top: usize, sort: Sort) -> Result<View> {
         let is_difference = self.since.is_some();
@@ -67,6 +72,19 @@ impl Flags {
     /// Whether the user asked for an order, or for a change, which has its own.
     pub fn has_order(&self) -> bool {
         self.sort.is_some() || self.since.is_some()
+    }
+
+    /// The view of a command that always shows a change.
+    pub fn difference_view(&self, top: usize, sort: Sort) -> View {
+        let (top, filter) = (all_if_zero(self.top.unwrap_or(top)), self.filter.clone());
+        View { sort: self.sort.unwrap_or(sort), top, filter, is_difference: true }
+    }
+
+    /// A snapshot at `old`, and the one that these flags choose.
+    pub fn pair(&self, old: &Path) -> Result<(Source, Source)> {
+        let (at, old) = (self.at.as_ref(), existing_path(Some(old))?);
+        let old = Source::find(&old, self.since.as_ref().or(at), &Choice::Last)?;
+        Ok((old, Source::find(&self.path()?, at, &Choice::Last)?))
     }
 
     /// Runs an analysis that needs only sites and types.
@@ -165,17 +183,27 @@ impl Flags {
     }
 
     fn path(&self) -> Result<PathBuf> {
-        let set = std::env::var_os("HEAPSIGHT_DIR").filter(|folder| !folder.is_empty());
-        let path = self.path.clone().or(set.map(PathBuf::from)).unwrap_or(DEFAULT_FOLDER.into());
-        if path.try_exists().is_ok_and(|exists| !exists) {
-            let hint = match self.path {
-                Some(_) => "`heapsight --help` lists the commands",
-                None => "run a program that has `heapsight::install!();`, or give a path",
-            };
-            bail!("{}: no such file or folder; {hint}", path.display());
-        }
-        Ok(path)
+        existing_path(self.path.as_deref())
     }
+}
+
+/// Where programs write their runs.
+pub fn default_path() -> PathBuf {
+    let set = std::env::var_os("HEAPSIGHT_DIR").filter(|folder| !folder.is_empty());
+    set.map_or(DEFAULT_FOLDER.into(), PathBuf::from)
+}
+
+/// The path that was given, or else the default.
+pub fn existing_path(given: Option<&Path>) -> Result<PathBuf> {
+    let path = given.map_or_else(default_path, PathBuf::from);
+    if path.try_exists().is_ok_and(|exists| !exists) {
+        let hint = match given {
+            Some(_) => "`heapsight --help` lists the commands",
+            None => "run a program that has `heapsight::install!();`, or give a path",
+        };
+        bail!("{}: no such file or folder; {hint}", path.display());
+    }
+    Ok(path)
 }
 
 impl<T> Found<T> {

@@ -1,5 +1,9 @@
 //! The command line. A command is a file with its `Args` and a `report` function, and two lines here.
 
+mod baseline;
+mod cargo;
+mod check;
+mod diff;
 mod dominators;
 mod flags;
 mod hierarchy;
@@ -18,10 +22,13 @@ mod tasks;
 mod types;
 mod waste;
 
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
+pub use cargo::CargoCli;
 use clap::{Parser, Subcommand};
+use heapsight_format::text::printable;
 
 /// Says which code allocated, which types fill a Rust heap, and who holds it.
 ///
@@ -66,6 +73,12 @@ enum Command {
     Leaks(leaks::Args),
     /// How full the pages of the heap are, and which few blocks keep them in memory
     Pages(pages::Args),
+    /// What changed between two snapshots or runs, also of different builds
+    Diff(diff::Args),
+    /// Write the figures of every program and measurement to a file, to commit
+    Baseline(baseline::Args),
+    /// Compare runs with a baseline, and exit with 1 if they allocate more
+    Check(check::Args),
 }
 
 impl Cli {
@@ -85,6 +98,18 @@ impl Cli {
             Command::Tasks(args) => args.flags.print(tasks::report(&args)?),
             Command::Leaks(args) => args.flags.print(leaks::report(&args)?),
             Command::Pages(args) => args.flags.print(pages::report(&args)?),
+            Command::Diff(args) => args.flags.print(diff::report(&args)?),
+            Command::Baseline(args) => baseline::run(&args),
+            Command::Check(args) => check::run(&args),
         }
     }
+}
+
+/// An error is told on stderr, and is status 2.
+pub fn exit_code(outcome: Result<ExitCode>) -> ExitCode {
+    outcome.unwrap_or_else(|error| {
+        // With stderr closed too, the status is all that can be told.
+        let _ = writeln!(io::stderr(), "heapsight: {}", printable(&format!("{error:#}")));
+        ExitCode::from(2)
+    })
 }

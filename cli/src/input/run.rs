@@ -74,6 +74,10 @@ impl Run {
         Ok(Self { snapshots: vec![(path.into(), read(path, file::read_header)?)] })
     }
 
+    pub fn open_all(folders: &[PathBuf]) -> Result<Vec<Self>> {
+        folders.iter().map(|folder| Self::open(folder)).collect()
+    }
+
     /// A snapshot, and the others of its process that lie beside it.
     fn around(path: &Path) -> Result<Self> {
         let own = read(path, file::read_header)?;

@@ -34,6 +34,8 @@ pub struct Report {
 enum Part {
     Lines(Vec<String>),
     Table(Table),
+    /// What to type, with its arguments quoted.
+    Command(String),
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
@@ -61,6 +63,37 @@ impl Report {
     pub fn since(&mut self, source: &Source, header: &Header) {
         self.preamble.insert(1, format!("Growth is since {}.", report::which(header, None)));
         self.member("since", fields::snapshot(source, header));
+    }
+
+    /// Starts a report on more than one snapshot.
+    pub fn titled(title: String) -> Self {
+        Self { preamble: vec![title], ..Self::default() }
+    }
+
+    /// As [`Self::since`], for a snapshot that may be of another run.
+    pub fn against(&mut self, source: &Source, header: &Header) {
+        self.preamble.insert(1, format!("Against {}", report::title(header, source.last_number)));
+        self.preamble.extend(header.gaps.iter().map(|gap| report::gap(gap)));
+        self.member("since", fields::snapshot(source, header));
+    }
+
+    /// Says what a reader must know to trust the figures.
+    pub fn notes(&mut self, sentences: impl IntoIterator<Item = String>) {
+        let sentences = Vec::from_iter(sentences);
+        self.preamble.extend(sentences.iter().map(|sentence| report::gap(sentence)));
+        self.member("notes", sentences);
+    }
+
+    /// Tells people what to type, and why. Its arguments are already quoted.
+    pub fn command(&mut self, why: &str, command: String) {
+        self.lines([why.into()]);
+        self.parts.push(Part::Command(command));
+    }
+
+    /// Adds all that another report says to people.
+    pub fn append(&mut self, other: Self) {
+        self.lines(other.preamble);
+        self.parts.extend(other.parts);
     }
 
     /// Adds a paragraph for people.

@@ -24,6 +24,7 @@ pub(super) fn text(report: &Report, colour: bool, out: &mut impl Write) -> io::R
         match part {
             Part::Lines(lines) => lines.iter().try_for_each(|text| line(Weight::Normal, text))?,
             Part::Table(table) => table.aligned().try_for_each(|(w, text)| line(w, &text))?,
+            Part::Command(command) => line(Weight::Normal, &format!("    {command}"))?,
         }
     }
     if let Some(next) = &report.next {
@@ -34,12 +35,17 @@ pub(super) fn text(report: &Report, colour: bool, out: &mut impl Write) -> io::R
 }
 
 pub(super) fn markdown(report: &Report, out: &mut impl Write) -> io::Result<()> {
-    paragraph(&report.preamble, out)?;
+    for (index, line) in report.preamble.iter().enumerate() {
+        let (text, end) =
+            (escaped(line.trim()), if index + 1 < report.preamble.len() { "  " } else { "" });
+        if index == 0 { writeln!(out, "**{text}**{end}") } else { writeln!(out, "{text}{end}") }?;
+    }
     for part in &report.parts {
         writeln!(out)?;
         match part {
             Part::Lines(lines) => paragraph(lines, out)?,
             Part::Table(table) => markdown_table(table, out)?,
+            Part::Command(command) => writeln!(out, "{}", code(command))?,
         }
     }
     report.next.iter().try_for_each(|next| writeln!(out, "\nNext: {}", code(next)))
@@ -54,7 +60,7 @@ fn markdown_table(table: &Table, out: &mut impl Write) -> io::Result<()> {
     let mut row = |cells: &[&[String]]| writeln!(out, "| {} |", cells.concat().join(" | "));
     let Some((headings, lines)) = table.lines.split_first() else { return Ok(()) };
     let rule = |rule: &str, cells: &[String]| vec![rule.to_owned(); cells.len()];
-    row(&[&headings.figures, &headings.names])?;
+    row(&[&headings.figures, &Vec::from_iter(headings.names.iter().map(|name| escaped(name)))])?;
     row(&[&rule("--:", &headings.figures), &rule(":--", &headings.names)])?;
     for line in lines {
         row(&[&line.figures, &Vec::from_iter(line.names.iter().map(|name| name_cell(name)))])?;

@@ -1,7 +1,9 @@
 //! The CLI on snapshots that are built in code, so that every figure is known.
 
 mod commands;
+mod diff;
 mod formats;
+mod gate;
 mod holders;
 mod input;
 mod leaks;

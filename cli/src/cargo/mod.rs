@@ -1,0 +1,59 @@
+//! Runs cargo so that it builds what gives the best reports.
+
+mod arguments;
+pub mod rustc;
+
+use std::env;
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus, Stdio};
+
+use anyhow::{Context, Result, ensure};
+pub use arguments::Arguments;
+use serde::Deserialize;
+
+/// The programs write their runs to `runs`. What is built stays apart from the user's own builds.
+pub fn run(command: &str, mut arguments: Arguments, runs: &Path) -> Result<ExitStatus> {
+    let target = match arguments.take("--target-dir").pop() {
+        Some(folder) => std::path::absolute(folder)?,
+        None => target_folder(arguments.clone())?,
+    };
+    let target = target.join("heapsight");
+    let mut cargo = cargo();
+    // Unlike variables, arguments do not reach a cargo that the program itself starts.
+    cargo.arg(command).arg("--target-dir").arg(&target);
+    cargo.args(["--config", &setting("build.build-dir", &target)?]);
+    cargo.args(["--config", &setting("build.rustc-wrapper", &env::current_exe()?)?]);
+    cargo.env(rustc::OUTER_WRAPPER, env::var_os("RUSTC_WRAPPER").unwrap_or_default());
+    cargo.env_remove("RUSTC_WRAPPER").env("HEAPSIGHT_DIR", runs).env("HEAPSIGHT_QUIET", "on");
+    cargo.args(arguments.words()).status().context("cannot start cargo")
+}
+
+/// As a shell gives it.
+pub fn exit_code(status: ExitStatus) -> u8 {
+    status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(2) as u8
+}
+
+fn target_folder(mut arguments: Arguments) -> Result<PathBuf> {
+    #[derive(Deserialize)]
+    struct Metadata {
+        target_directory: PathBuf,
+    }
+    let mut cargo = cargo();
+    cargo.args(["metadata", "--no-deps", "--format-version=1"]).stderr(Stdio::inherit());
+    for flag in ["--manifest-path", "--config"] {
+        cargo.args(arguments.take(flag).into_iter().flat_map(|value| [flag.into(), value]));
+    }
+    let output = cargo.output().context("cannot start cargo")?;
+    ensure!(output.status.success(), "cargo cannot read the workspace");
+    Ok(serde_json::from_slice::<Metadata>(&output.stdout)?.target_directory)
+}
+
+fn cargo() -> Command {
+    Command::new(env::var_os("CARGO").unwrap_or("cargo".into()))
+}
+
+fn setting(key: &str, path: &Path) -> Result<String> {
+    let path = path.to_str().with_context(|| format!("{} is not UTF-8", path.display()))?;
+    Ok(format!("{key}={}", toml::Value::from(path)))
+}

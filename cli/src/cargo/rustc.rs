@@ -1,0 +1,44 @@
+//! Stands between cargo and rustc, and adds flags. The last of a flag wins, so this works for any profile.
+//! `RUSTFLAGS` would not do: it replaces the flags in the user's `.cargo/config.toml`.
+
+use std::ffi::OsString;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use anyhow::Error;
+
+/// Set while cargo runs for us: to the user's own `RUSTC_WRAPPER`, or to nothing.
+pub const OUTER_WRAPPER: &str = "HEAPSIGHT_RUSTC_WRAPPER";
+
+/// Merged tails lose their lines and inlined calls, and so their types.
+const FOR_REPORTS: [&str; 3] =
+    ["-Cdebuginfo=2", "-Cstrip=none", "-Cllvm-args=-enable-tail-merge=false"];
+const FOR_SPEED: [&str; 3] = ["-Copt-level=3", "-Cdebug-assertions=off", "-Coverflow-checks=off"];
+
+/// Where tracking and snapshots spend their time.
+const TRACKER_CRATES: [&str; 7] = [
+    "heapsight",
+    "heapsight_format",
+    "heapsight_reflect",
+    "crc32fast",
+    "gimli",
+    "lz4_flex",
+    "rustc_demangle",
+];
+
+/// Becomes rustc, whose path is the first of `words`. Returns only if that fails.
+pub fn exec(outer_wrapper: OsString, words: Vec<OsString>) -> Error {
+    let value = |flag: &str| words.windows(2).find(|pair| pair[0] == flag)?[1].to_str();
+    let mut flags = Vec::new();
+    if let Some(name) = value("--crate-name")
+        && !name.starts_with("build_script_")
+        && value("--crate-type") != Some("proc-macro")
+    {
+        flags.extend(FOR_REPORTS);
+        flags.extend(FOR_SPEED.iter().filter(|_| TRACKER_CRATES.contains(&name)));
+    }
+    let mut words = Some(outer_wrapper).filter(|it| !it.is_empty()).into_iter().chain(words);
+    let program = words.next().unwrap_or_default();
+    let error = Command::new(&program).args(words).args(flags).exec();
+    Error::new(error).context(format!("cannot start {}", program.display()))
+}

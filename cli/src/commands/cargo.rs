@@ -1,0 +1,103 @@
+//! `cargo heapsight`: builds and runs with cargo, and then reports on the runs that this made.
+
+use std::collections::HashSet;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+use clap::{CommandFactory, Parser};
+use heapsight_format::report::path_word;
+
+use super::check::{Check, Options};
+use super::flags::{Flags, default_path};
+use super::{baseline, summary};
+use crate::cargo::{self, Arguments};
+use crate::gate::capture;
+use crate::input::Run;
+
+/// Runs cargo with the debug info and flags that give the best reports, in a build folder of its own.
+///
+/// It ends with the summary or, given a baseline, with the check. The program needs
+/// `heapsight::install!();`. Any other argument, and all after `--`, goes to cargo.
+#[derive(Parser)]
+#[command(name = "cargo-heapsight", bin_name = "cargo heapsight", version)]
+#[command(override_usage = "cargo heapsight <run|test|bench> [OPTIONS] [CARGO ARGUMENTS]")]
+#[command(mut_arg("budgets", |it| it.requires("baseline")))]
+#[command(mut_arg("gate", |it| it.requires("baseline")))]
+#[command(mut_arg("tolerance", |it| it.requires("baseline")))]
+pub struct CargoCli {
+    #[arg(value_parser = ["run", "test", "bench", "r", "t"], hide_possible_values = true)]
+    /// run, test or bench
+    command: String,
+    /// Check the runs against this baseline
+    #[arg(long, value_name = "FILE")]
+    baseline: Option<PathBuf>,
+    /// Write the runs' baseline to this file
+    #[arg(long, value_name = "FILE", conflicts_with = "baseline")]
+    save_baseline: Option<PathBuf>,
+    #[command(flatten)]
+    options: Options,
+}
+
+impl CargoCli {
+    /// `words` are those after `cargo heapsight`.
+    pub fn run(words: Vec<OsString>) -> Result<ExitCode> {
+        let mut arguments = Arguments::new(words);
+        let mut own = vec![OsString::from("cargo-heapsight")];
+        for flag in Self::command().get_arguments().filter_map(clap::Arg::get_long) {
+            let flag = format!("--{flag}");
+            own.extend(arguments.take(&flag).into_iter().flat_map(|it| [flag.clone().into(), it]));
+        }
+        own.extend(arguments.take_command());
+        own.extend(arguments.asks_for_help().then(|| "--help".into()));
+        Self::parse_from(own).run_cargo(arguments)
+    }
+
+    fn run_cargo(&self, arguments: Arguments) -> Result<ExitCode> {
+        let check = self.baseline.as_deref().map(|it| Check::new(it, &self.options)).transpose()?;
+        let folder = default_path();
+        let listed = || Run::folders(&folder).unwrap_or_default();
+        let earlier: HashSet<_> = listed().into_iter().collect();
+        let status = cargo::run(&self.command, arguments.clone(), &std::path::absolute(&folder)?)?;
+        let runs = Vec::from_iter(listed().into_iter().filter(|run| !earlier.contains(run)));
+        let runs = Run::open_all(&runs)?;
+
+        // Status 1 means a regression, and nothing else.
+        let is_gate = check.is_some() || self.save_baseline.is_some();
+        ensure!(status.success() || !is_gate, "cargo {} failed ({status})", self.command);
+        let own_status = ExitCode::from(cargo::exit_code(status));
+        if runs.is_empty() && !is_gate && (!status.success() || arguments.has("--no-run")) {
+            return Ok(own_status);
+        }
+        ensure!(
+            !runs.is_empty(),
+            "nothing was recorded in {}: the program needs `heapsight::install!();`, and HEAPSIGHT must not be off",
+            folder.display(),
+        );
+        match (check, &self.baseline, &self.save_baseline) {
+            (Some(check), Some(path), _) => {
+                let update = arguments
+                    .spelled(&self.command, &format!("--save-baseline {}", path_word(path)));
+                check.judge(capture(runs, None)?, &folder, update)
+            }
+            (_, _, Some(path)) => baseline::save(capture(runs, None)?, path, self.options.format),
+            _ => self.summarise(runs, status.success()).map(|()| own_status),
+        }
+    }
+
+    /// The summary is of the process with the largest heap. The measurements are of all.
+    fn summarise(&self, runs: Vec<Run>, has_succeeded: bool) -> Result<()> {
+        let snapshots = runs.iter().flat_map(|run| &run.snapshots);
+        let largest = snapshots.max_by_key(|(_, header)| header.totals.counts.live_bytes);
+        let folder = largest.and_then(|(path, _)| path.parent()).unwrap_or(Path::new("."));
+        let mut report = summary::report(&summary::Args { flags: Flags::on(folder) })?;
+        if has_succeeded {
+            let figures = capture(runs, None)?.figures;
+            if figures.entries().any(|(subject, _)| subject.measurement.is_some()) {
+                report.append(baseline::figures("Recorded measurements:".into(), &figures));
+            }
+        }
+        report.print(self.options.format)
+    }
+}

@@ -1,0 +1,248 @@
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+use heapsight_format::report::path_word;
+use heapsight_format::text::{Table, Weight, count, counted, signed};
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+use super::baseline::{DEFAULT_FILE, Runs};
+use super::flags::all_if_zero;
+use crate::gate::{Baseline, Budgets, Capture, Culprit, Figure, Gate, Percent, Status, Verdict};
+use crate::output::fields::Site;
+use crate::output::{Format, Report};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    runs: Runs,
+    /// The file that `heapsight baseline` wrote
+    #[arg(long, value_name = "FILE", default_value = DEFAULT_FILE)]
+    baseline: PathBuf,
+    #[command(flatten)]
+    options: Options,
+}
+
+/// Those that `cargo heapsight` has too.
+#[derive(clap::Args)]
+pub struct Options {
+    /// A file of further limits, and of things to ignore
+    #[arg(long, value_name = "FILE", alias = "budget")]
+    budgets: Option<PathBuf>,
+    /// Further figures that may not grow, besides total_blocks and total_bytes
+    #[arg(long, value_name = "FIGURES", value_delimiter = ',', ignore_case = true)]
+    gate: Vec<Figure>,
+    /// How much a figure may grow [default: 1%]
+    #[arg(long, value_name = "PERCENT")]
+    tolerance: Option<Percent>,
+    /// How many figures that pass, and how many sites of each failure, to show; 0 for all
+    #[arg(long, value_name = "N", default_value_t = 10)]
+    top: usize,
+    /// How to print the report
+    #[arg(long, value_enum, default_value_t, ignore_case = true)]
+    pub format: Format,
+}
+
+/// The files of a check. They are read first, so that a fault in them does not wait for a long run.
+pub struct Check<'a> {
+    path: &'a Path,
+    baseline: Baseline,
+    budgets: Budgets,
+    options: &'a Options,
+}
+
+#[derive(Default, Serialize)]
+struct Row<'a> {
+    program: &'a str,
+    measurement: Option<&'a str>,
+    budget: Option<&'a str>,
+    figure: Figure,
+    baseline: Option<u64>,
+    now: u64,
+    limit: u64,
+    status: Status,
+    sites: Vec<SiteRow<'a>>,
+}
+
+#[derive(Serialize)]
+struct SiteRow<'a> {
+    #[serde(flatten)]
+    site: Site,
+    r#type: &'a str,
+    #[serde(flatten)]
+    figures: Map<String, Value>,
+    lines: Vec<Site>,
+}
+
+const LINES_SHOWN: usize = 5;
+
+pub fn run(args: &Args) -> Result<ExitCode> {
+    let check = Check::new(&args.baseline, &args.options)?;
+    let (path, capture) = args.runs.capture()?;
+    let (runs, output) = (args.runs.spelled(), path_word(&args.baseline));
+    let update = format!("heapsight baseline{runs} --output {output}");
+    check.judge(capture, &path, update)
+}
+
+impl<'a> Check<'a> {
+    pub fn new(path: &'a Path, options: &'a Options) -> Result<Self> {
+        ensure!(
+            !matches!(path.try_exists(), Ok(false)),
+            "there is no baseline {}; write one with `heapsight baseline --output {}`",
+            path.display(),
+            path_word(path),
+        );
+        let mut budgets =
+            options.budgets.as_deref().map_or_else(|| Ok(Budgets::default()), Budgets::read)?;
+        budgets.tolerance = options.tolerance.unwrap_or(budgets.tolerance);
+        budgets.gate.extend(&options.gate);
+        budgets.gate.sort();
+        budgets.gate.dedup();
+        Ok(Self { path, baseline: Baseline::read(path)?, budgets, options })
+    }
+
+    /// `update` is the command that would make this capture the baseline.
+    pub fn judge(&self, capture: Capture, runs: &Path, update: String) -> Result<ExitCode> {
+        let mut verdict = Verdict::of(&self.baseline, &capture.figures, &self.budgets)?;
+        verdict.gates.sort_by_key(|gate| (gate.status, gate.subject, gate.scope.clone()));
+        let [failed, improved] = [Status::Failed, Status::Improved].map(|it| verdict.count(it));
+        let limits = counted(verdict.gates.len() as u64, "limit");
+        let mut report = Report::titled(format!(
+            "{} {limits}: {} against {}, with a tolerance of {}%",
+            if failed > 0 { format!("FAILED {failed} of") } else { "Passed".into() },
+            runs.display(),
+            self.path.display(),
+            self.budgets.tolerance.0,
+        ));
+        let unknown = verdict.unknown.iter().map(|it| format!("{it} is not in the baseline."));
+        report.notes(verdict.notes.iter().cloned().chain(unknown).chain(capture.notes));
+
+        let top = all_if_zero(self.options.top);
+        report.table(gates_table(&verdict.gates, (failed + improved).saturating_add(top)));
+        let failures = &verdict.gates[..failed];
+        for group in failures.chunk_by(|a, b| (a.subject, &a.scope) == (b.subject, &b.scope)) {
+            report.table(culprits_table(group, top));
+        }
+        let advice = match (failed, improved) {
+            (1.., _) => Some("If this growth is intended, update the baseline and any budget:"),
+            (0, 1..) => Some("That is an improvement. To keep it, update the baseline:"),
+            (0, 0) => Some("To gate what is new, update the baseline:")
+                .filter(|_| !verdict.unknown.is_empty()),
+        };
+        if let Some(advice) = advice {
+            report.command(advice, update);
+        }
+        report.member("passed", failed == 0);
+        report.member("tolerance_percent", self.budgets.tolerance.0);
+        report.rows(verdict.gates.iter().map(|gate| row(gate, top)));
+        report.print(self.options.format)?;
+        Ok(ExitCode::from(u8::from(failed > 0)))
+    }
+}
+
+/// Figures are exact here: rounded ones can look equal on both sides of a limit.
+fn gates_table(gates: &[Gate], top: usize) -> Table {
+    let mut table = Table::new(&["", "Baseline", "Now", "Change", "Limit"], &["Figure", "Of"]);
+    for gate in gates.iter().take(top) {
+        let (weight, status) = match gate.status {
+            Status::Failed => (Weight::Strong, "FAILED"),
+            Status::Improved => (Weight::Normal, "improved"),
+            Status::Passed => (Weight::Faint, "ok"),
+        };
+        let before = gate.before.map(count).unwrap_or_default();
+        let change = gate.before.map(|before| change(before, gate.now)).unwrap_or_default();
+        let cells = vec![status.into(), before, count(gate.now), change, count(gate.limit)];
+        table.push(weight, cells, vec![gate.figure.to_string(), name(gate)]);
+    }
+    if gates.len() > top {
+        let rest = format!("({} more)", count((gates.len() - top) as u64));
+        table.push(Weight::Faint, vec!["ok".into()], vec![rest]);
+    }
+    table
+}
+
+/// The sites behind the failures of one subject.
+fn culprits_table(gates: &[Gate], top: usize) -> Table {
+    let mut figures = vec![Figure::TotalBlocks, Figure::TotalBytes];
+    let has_sites = |gate: &&Gate| gate.culprits.iter().any(|it| it.growth(gate.figure) > 0);
+    figures.extend(gates.iter().filter(has_sites).map(|gate| gate.figure));
+    figures.sort();
+    figures.dedup();
+    let headings = Vec::from_iter(figures.iter().map(Figure::to_string));
+    let headings = Vec::from_iter(headings.iter().map(String::as_str));
+    let mut table = Table::new(&headings, &["Type", &format!("Sites in {}", name(&gates[0]))]);
+
+    let mut shown: Vec<&Culprit> = Vec::new();
+    for culprit in gates.iter().flat_map(|gate| gate.culprits.iter().take(top)) {
+        let is_same =
+            |other: &&Culprit| other.lines.iter().any(|&it| std::ptr::eq(it, culprit.lines[0]));
+        if shown.iter().any(is_same) {
+            continue;
+        }
+        shown.push(culprit);
+        let mut cells =
+            Vec::from_iter(figures.iter().map(|&it| signed(culprit.growth(it), it.spelling())));
+        let mut type_name = culprit.type_name.to_owned();
+        for line in culprit.lines.iter().take(LINES_SHOWN) {
+            let mut place = line.frame.to_string();
+            if culprit.lines.len() > 1 {
+                place += &format!(" × {}", count(line.amounts.or_zero(Figure::TotalBlocks)));
+            }
+            let names = vec![std::mem::take(&mut type_name), place];
+            table.push(Weight::Normal, std::mem::take(&mut cells), names);
+            if let Some(caller) = &line.caller {
+                table.push(Weight::Faint, vec![], vec![String::new(), format!("  from {caller}")]);
+            }
+        }
+        if let Some(more @ 1..) = culprit.lines.len().checked_sub(LINES_SHOWN) {
+            let more = format!("({})", counted(more as u64, "more line"));
+            table.push(Weight::Faint, vec![], vec![String::new(), more]);
+        }
+    }
+    let omitted = gates.iter().map(|gate| gate.culprits.len().saturating_sub(top)).max();
+    if let Some(more @ 1..) = omitted {
+        table.push(Weight::Faint, vec![], vec![format!("({})", counted(more as u64, "more site"))]);
+    }
+    table
+}
+
+fn row<'a>(gate: &'a Gate, top: usize) -> Row<'a> {
+    let sites = gate.culprits.iter().take(top).map(|culprit| {
+        let stacks = culprit.lines.iter().map(|line| {
+            Site::new(&Vec::from_iter([&line.frame].into_iter().chain(&line.caller).cloned()))
+        });
+        let lines = Vec::from_iter(stacks);
+        let figures = culprit.now.0.iter().flat_map(|(&figure, &now)| {
+            let growth = (format!("growth_{figure}"), culprit.growth(figure).into());
+            [(figure.to_string(), now.into()), growth]
+        });
+        let (site, figures) = (lines[0].clone(), figures.collect());
+        SiteRow { site, r#type: culprit.type_name, figures, lines }
+    });
+    Row {
+        program: gate.subject.program,
+        measurement: gate.subject.measurement,
+        budget: gate.scope.as_deref(),
+        figure: gate.figure,
+        baseline: gate.before,
+        now: gate.now,
+        limit: gate.limit,
+        status: gate.status,
+        sites: sites.collect(),
+    }
+}
+
+fn name(gate: &Gate) -> String {
+    let scope = gate.scope.as_ref().map(|scope| format!(", {scope}")).unwrap_or_default();
+    format!("{}{scope}", gate.subject)
+}
+
+/// `+1,000 (+12.5%)`.
+fn change(before: u64, now: u64) -> String {
+    let growth = now.wrapping_sub(before) as i64;
+    match (growth, before) {
+        (0, _) | (_, 0) => signed(growth, count),
+        _ => format!("{} ({:+.1}%)", signed(growth, count), 100.0 * growth as f64 / before as f64),
+    }
+}

@@ -1,0 +1,227 @@
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::ValueEnum;
+use heapsight_format::census::Figures;
+use heapsight_format::text::{Table, Weight, bytes, count, signed};
+use heapsight_format::{Snapshot, Trigger};
+use serde::Serialize;
+
+use super::flags::Flags;
+use crate::analysis::diff::{Change, Diff, Turnover, trees};
+use crate::analysis::dominators::{self, Held};
+use crate::analysis::hierarchy::{Kind, by_generic, by_module, by_trait};
+use crate::gate::Build;
+use crate::heap::{Holders, Holding};
+use crate::input::graph_of;
+use crate::output::Report;
+use crate::output::fields::{Counts, Place};
+use crate::view::{Line, Node, Sort, View};
+
+#[derive(clap::Args)]
+#[command(
+    mut_arg("path", |it| it.value_name("NEW").help("The later one [default: $HEAPSIGHT_DIR, or heapsight-out]")),
+    mut_arg("at", |it| it.help("Which snapshot of each run: first, last, peak, a number or a label")),
+    mut_arg("since", |it| it.help("Which snapshot of OLD, if not the one that --at names")),
+)]
+pub struct Args {
+    /// The earlier snapshot, run folder, or folder of runs
+    old: PathBuf,
+    #[command(flatten)]
+    pub flags: Flags,
+    /// Show only this table [default: the top of type, site, module and path]
+    #[arg(long, value_enum, ignore_case = true)]
+    by: Option<By>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum By {
+    Type,
+    Site,
+    /// Crate, module, type
+    #[value(alias = "hierarchy")]
+    Module,
+    /// Each generic type, then its instances
+    Generic,
+    /// Each dyn Trait, then the types that are held as it
+    Trait,
+    /// What each holder's path retains
+    #[value(aliases = ["holder", "dominators"])]
+    Path,
+}
+
+#[derive(Default, Serialize)]
+struct Row {
+    depth: usize,
+    name: String,
+    r#type: Option<String>,
+    site: Option<Place>,
+    path: Option<String>,
+    status: &'static str,
+    #[serde(flatten)]
+    counts: Counts,
+    growth_total_blocks: i64,
+    growth_total_bytes: i64,
+    growth_peak_bytes: i64,
+    #[serde(flatten)]
+    turnover: Option<Turnover>,
+}
+
+/// Which figures a table has, besides the live ones.
+#[derive(Clone, Copy)]
+struct Columns {
+    history: bool,
+    turnover: bool,
+}
+
+pub fn report(args: &Args) -> Result<Report> {
+    let sources = args.flags.pair(&args.old)?;
+    let (old, new) = (sources.0.snapshot()?, sources.1.snapshot()?);
+    let mut report = Report::on(&sources.1, &new.header);
+    report.against(&sources.0, &old.header);
+    report.notes(Build::of(&new.header).differences(&Build::of(&old.header)));
+
+    // When programs have ended, little is live, and what they allocated on the way says more.
+    let have_ended = [&old, &new].iter().all(|it| it.header.trigger == Trigger::Exit);
+    let view = args.flags.difference_view(
+        if args.by.is_some() { 30 } else { 10 },
+        if have_ended { Sort::TotalBytes } else { Sort::Growth },
+    );
+    let diff = Diff::of(&old, &new);
+    let total = diff.total();
+    let mut tables = args.by.map_or(vec![By::Type, By::Site, By::Module], |by| vec![by]);
+    if args.by.is_none() && old.graph.is_some() && new.graph.is_some() {
+        tables.push(By::Path);
+    }
+    for (index, by) in tables.into_iter().enumerate() {
+        let mut nodes = changes(by, &diff, [&old, &new], &view)?;
+        Node::keep(&mut nodes, &|Node { name, data, .. }| {
+            view.admits([name, &data.label].into_iter().chain(&data.type_name))
+        });
+        let history = !matches!(by, By::Trait | By::Path);
+        let view = if history || !view.sort.is_historic() {
+            &view
+        } else {
+            &View { sort: Sort::Growth, ..view.clone() }
+        };
+        let lines = view.lines(&nodes);
+        let rows = lines.iter().filter_map(|line| Some(row(line.node?, line.depth, by)));
+        let turnover = total.turnover.is_some() && matches!(by, By::Type | By::Site);
+        let columns = Columns { history, turnover };
+        let mut table = table(&lines, by, columns);
+        if index == 0 {
+            report.rows(rows);
+            table.push(Weight::Strong, columns.cells(&total), vec!["Whole heap".into()]);
+        } else {
+            report.member(by.names().0, Vec::from_iter(rows));
+        }
+        if index == 0 || !lines.is_empty() {
+            report.table(table);
+        }
+    }
+    let name = total.label.clone();
+    report.member("total", row(&Node { name, data: total, ..Node::default() }, 0, By::Type));
+    Ok(report)
+}
+
+fn changes(by: By, diff: &Diff, both: [&Snapshot; 2], view: &View) -> Result<Vec<Node<Change>>> {
+    let groups = |of: &dyn Fn(&Snapshot) -> Result<Vec<Node<Kind>>>| {
+        Ok(trees(of(both[0])?, of(both[1])?, &|node| Change {
+            label: node.name.clone(),
+            type_name: (node.data == Kind::Type).then(|| node.name.clone()),
+            ..Change::default()
+        }))
+    };
+    let holders = |snapshot| -> Result<Vec<Node<Held>>> {
+        let holding = Holding::of(graph_of(snapshot)?);
+        Ok(dominators::tree(snapshot, &holding, &Holders::of(snapshot, &holding)))
+    };
+    match by {
+        By::Type => Ok(diff.types()),
+        By::Site => Ok(diff.sites()),
+        By::Module => groups(&|it| Ok(by_module(&it.header, &it.profile, view))),
+        By::Generic => groups(&|it| Ok(by_generic(&it.header, &it.profile, view))),
+        By::Trait => groups(&|it| Ok(by_trait(it, graph_of(it)?, view))),
+        By::Path => Ok(trees(holders(both[0])?, holders(both[1])?, &|node| Change {
+            label: node.data.label.clone(),
+            type_name: node.data.type_name.clone(),
+            ..Change::default()
+        })),
+    }
+}
+
+fn table(lines: &[Line<Change>], by: By, columns: Columns) -> Table {
+    let mut table = Table::new(&columns.headings(by), by.names().1);
+    for Line { node, branch, rows, .. } in lines {
+        match node {
+            Some(Node { data, .. }) => {
+                let names = [format!("{branch}{}", data.label)].into_iter();
+                let names = names.chain(data.type_name.clone()).collect();
+                table.push(Weight::Normal, columns.cells(data), names);
+            }
+            None => {
+                let name = format!("{branch}({} more)", count(*rows as u64));
+                table.push(Weight::Faint, vec![], vec![name]);
+            }
+        }
+    }
+    table
+}
+
+fn row(node: &Node<Change>, depth: usize, by: By) -> Row {
+    let change = &node.data;
+    Row {
+        depth,
+        name: change.label.clone(),
+        r#type: change.type_name.clone(),
+        site: change.site.as_ref().map(Place::from),
+        path: (by == By::Path).then(|| node.name.clone()),
+        status: change.status(),
+        counts: Counts::new(change.new.since(change.old), true),
+        growth_total_blocks: change.growth(|it| it.total_blocks),
+        growth_total_bytes: change.growth(|it| it.total_bytes),
+        growth_peak_bytes: change.growth(|it| it.peak_bytes),
+        turnover: change.turnover,
+    }
+}
+
+impl By {
+    /// Its member in JSON, and its headings.
+    fn names(self) -> (&'static str, &'static [&'static str]) {
+        match self {
+            Self::Type => ("types", &["Type"]),
+            Self::Site => ("sites", &["Site", "Type"]),
+            Self::Module | Self::Generic | Self::Trait => ("hierarchy", &["Group"]),
+            Self::Path => ("dominators", &["Held as", "Type"]),
+        }
+    }
+}
+
+impl Columns {
+    fn headings(self, by: By) -> Vec<&'static str> {
+        let mut headings = vec!["", if by == By::Path { "Retained" } else { "Live" }];
+        headings.extend(["Growth", "± Blocks"]);
+        if self.turnover {
+            headings.extend(["Added", "Removed"]);
+        }
+        if self.history {
+            headings.extend(["± At peak", "± Allocated", "± Allocations"]);
+        }
+        headings
+    }
+
+    fn cells(self, change: &Change) -> Vec<String> {
+        let growth = |figure: fn(&Figures) -> u64, spell| signed(change.growth(figure), spell);
+        let status = Some(change.status()).filter(|&status| status != "changed");
+        let mut cells = vec![status.unwrap_or_default().into(), bytes(change.new.live_bytes)];
+        cells.extend([growth(|it| it.live_bytes, bytes), growth(|it| it.live_blocks, count)]);
+        if let Some(turnover) = change.turnover.filter(|_| self.turnover) {
+            cells.extend([count(turnover.added_blocks), count(turnover.removed_blocks)]);
+        }
+        if self.history {
+            cells.extend([growth(|it| it.peak_bytes, bytes), growth(|it| it.total_bytes, bytes)]);
+            cells.push(growth(|it| it.total_blocks, count));
+        }
+        cells
+    }
+}

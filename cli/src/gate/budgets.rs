@@ -1,0 +1,213 @@
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::str::FromStr;
+use std::{fmt, fs};
+
+use anyhow::{Context, Error, Result, anyhow, bail};
+use bytesize::ByteSize;
+use regex::Regex;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use toml::Value;
+
+use super::{Account, Figure, Subject};
+
+/// What is gated, and how tightly.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Budgets {
+    /// The figures that may not grow by more than `tolerance`, in every program and measurement.
+    pub gate: Vec<Figure>,
+    pub tolerance: Percent,
+    pub ignore: Ignore,
+    #[serde(rename = "budget")]
+    pub budgets: Vec<Budget>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Ignore {
+    programs: Vec<Pattern>,
+    measurements: Vec<Pattern>,
+    functions: Vec<Pattern>,
+    types: Vec<Pattern>,
+}
+
+/// Limits on what all of its patterns match.
+#[derive(Clone, Debug, Deserialize)]
+pub struct Budget {
+    program: Option<Pattern>,
+    measurement: Option<Pattern>,
+    function: Option<Pattern>,
+    r#type: Option<Pattern>,
+    #[serde(flatten)]
+    pub limits: BTreeMap<Figure, Limit>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(try_from = "Value")]
+pub enum Limit {
+    /// `1000`, `"64 MiB"`.
+    AtMost(u64),
+    /// `"+10"`, `"+4 KiB"`.
+    More(u64),
+    /// `"+5%"`.
+    Percent(Percent),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(try_from = "Value")]
+pub struct Percent(pub f64);
+
+/// Found in a name as it stands or as a regex, so that `Box<[u8]>` needs no escapes.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(from = "String")]
+struct Pattern {
+    text: String,
+    regex: Option<Regex>,
+}
+
+impl Default for Budgets {
+    fn default() -> Self {
+        Self {
+            gate: vec![Figure::TotalBlocks, Figure::TotalBytes],
+            tolerance: Percent(1.0),
+            ignore: Ignore::default(),
+            budgets: Vec::new(),
+        }
+    }
+}
+
+impl Budgets {
+    pub fn read(path: &Path) -> Result<Self> {
+        let read = || {
+            let all: Self = read_toml(path)?;
+            match all.budgets.iter().find(|budget| budget.limits.is_empty()) {
+                Some(budget) => bail!("the budget for {budget} has no limit"),
+                None => Ok(all),
+            }
+        };
+        read().with_context(|| format!("cannot read the budgets {}", path.display()))
+    }
+}
+
+/// An error is one line, which names the file's.
+pub(super) fn read_toml<T: DeserializeOwned>(path: &Path) -> Result<T> {
+    let text = fs::read_to_string(path)?;
+    toml::from_str(&text).map_err(|error| {
+        let before = text.bytes().take(error.span().map_or(0, |span| span.start));
+        let line = 1 + before.filter(|&byte| byte == b'\n').count();
+        anyhow!("line {line}: {}", error.message().trim())
+    })
+}
+
+impl Ignore {
+    pub fn has_subject(&self, subject: Subject) -> bool {
+        any(&self.programs, subject.program)
+            || subject.measurement.is_some_and(|name| any(&self.measurements, name))
+    }
+
+    pub fn has_site(&self, site: &Account) -> bool {
+        any(&self.functions, &site.function) || any(&self.types, &site.type_name)
+    }
+}
+
+impl Budget {
+    pub fn has_subject(&self, subject: Subject) -> bool {
+        fits(&self.program, subject.program)
+            && subject
+                .measurement
+                .map_or(self.measurement.is_none(), |name| fits(&self.measurement, name))
+    }
+
+    pub fn has_site(&self, site: &Account) -> bool {
+        fits(&self.function, &site.function) && fits(&self.r#type, &site.type_name)
+    }
+
+    /// Its function and type. None if it is for all sites.
+    pub fn scope(&self) -> Option<String> {
+        described([("function", &self.function), ("type", &self.r#type)])
+    }
+}
+
+impl fmt::Display for Budget {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let subjects = described([("program", &self.program), ("measurement", &self.measurement)]);
+        let both = Vec::from_iter(subjects.into_iter().chain(self.scope())).join(", ");
+        f.write_str(if both.is_empty() { "everything" } else { &both })
+    }
+}
+
+fn described(patterns: [(&str, &Option<Pattern>); 2]) -> Option<String> {
+    let given =
+        patterns.iter().filter_map(|(key, it)| Some(format!("{key} {}", it.as_ref()?.text)));
+    given.reduce(|first, second| format!("{first}, {second}"))
+}
+
+fn any(patterns: &[Pattern], name: &str) -> bool {
+    patterns.iter().any(|pattern| pattern.is_in(name))
+}
+
+fn fits(pattern: &Option<Pattern>, name: &str) -> bool {
+    pattern.as_ref().is_none_or(|pattern| pattern.is_in(name))
+}
+
+impl Pattern {
+    fn is_in(&self, name: &str) -> bool {
+        name.contains(&self.text) || self.regex.as_ref().is_some_and(|it| it.is_match(name))
+    }
+}
+
+impl From<String> for Pattern {
+    fn from(text: String) -> Self {
+        Self { regex: Regex::new(&text).ok(), text }
+    }
+}
+
+impl TryFrom<Value> for Limit {
+    type Error = Error;
+
+    fn try_from(value: Value) -> Result<Self> {
+        let text = text_of(&value);
+        let (make, amount): (fn(u64) -> Self, _) = match text.strip_prefix('+') {
+            _ if text.ends_with('%') => return text.parse().map(Self::Percent),
+            Some(amount) => (Self::More, amount),
+            None => (Self::AtMost, text.as_str()),
+        };
+        let amount = amount.trim().replace('_', "").parse::<ByteSize>().ok();
+        amount.map(|amount| make(amount.as_u64())).with_context(|| {
+            format!(r#"{value} is not a limit such as 1000, "64 MiB", "+10" or "+5%""#)
+        })
+    }
+}
+
+impl Percent {
+    pub fn of(self, amount: u64) -> u64 {
+        (amount as f64 * self.0 / 100.0) as u64
+    }
+}
+
+/// A bare number other than 0 is refused: 0.5 could be a half, or half a percent.
+impl FromStr for Percent {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let number = text.trim().strip_suffix('%').or(Some("0").filter(|_| text.trim() == "0"));
+        match number.and_then(|number| number.trim().parse::<f64>().ok()) {
+            Some(percent) if percent.is_finite() && percent >= 0.0 => Ok(Self(percent)),
+            _ => bail!("\"{text}\" is not a percentage such as \"0.5%\""),
+        }
+    }
+}
+
+impl TryFrom<Value> for Percent {
+    type Error = Error;
+
+    fn try_from(value: Value) -> Result<Self> {
+        text_of(&value).parse()
+    }
+}
+
+fn text_of(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), |text| text.trim().into())
+}

@@ -1,0 +1,82 @@
+use std::collections::BTreeMap;
+use std::fmt;
+use std::ops::AddAssign;
+
+use clap::ValueEnum;
+use heapsight_format::text::{bytes, count};
+use serde::{Deserialize, Serialize};
+
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ValueEnum,
+)]
+#[serde(rename_all = "snake_case")]
+#[value(rename_all = "snake_case")]
+pub enum Figure {
+    #[default]
+    #[value(alias = "total-blocks")]
+    TotalBlocks,
+    #[value(alias = "total-bytes")]
+    TotalBytes,
+    #[value(aliases = ["peak-bytes", "peak"])]
+    PeakBytes,
+    #[value(alias = "live-blocks")]
+    LiveBlocks,
+    #[value(aliases = ["live-bytes", "live"])]
+    LiveBytes,
+    #[value(alias = "leaked-blocks")]
+    LeakedBlocks,
+    #[value(aliases = ["leaked-bytes", "leaks"])]
+    LeakedBytes,
+}
+
+/// A program or a measurement lacks the figures that are unknown, and a site those that are zero.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Amounts(pub BTreeMap<Figure, u64>);
+
+impl Figure {
+    pub fn is_bytes(self) -> bool {
+        !matches!(self, Self::TotalBlocks | Self::LiveBlocks | Self::LeakedBlocks)
+    }
+
+    pub fn is_leak(self) -> bool {
+        matches!(self, Self::LeakedBlocks | Self::LeakedBytes)
+    }
+
+    /// How people read its values.
+    pub fn spelling(self) -> fn(u64) -> String {
+        if self.is_bytes() { bytes } else { count }
+    }
+}
+
+impl fmt::Display for Figure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.to_possible_value().expect("no figure is hidden").get_name())
+    }
+}
+
+impl Amounts {
+    pub fn get(&self, figure: Figure) -> Option<u64> {
+        self.0.get(&figure).copied()
+    }
+
+    pub fn or_zero(&self, figure: Figure) -> u64 {
+        self.get(figure).unwrap_or(0)
+    }
+}
+
+impl AddAssign<&Self> for Amounts {
+    fn add_assign(&mut self, other: &Self) {
+        for (&figure, &amount) in other.0.iter().filter(|&(_, &amount)| amount > 0) {
+            let sum = self.0.entry(figure).or_default();
+            *sum = sum.saturating_add(amount);
+        }
+    }
+}
+
+impl<'a> FromIterator<&'a Self> for Amounts {
+    fn from_iter<I: IntoIterator<Item = &'a Self>>(all: I) -> Self {
+        let mut sum = Self::default();
+        all.into_iter().for_each(|amounts| sum += amounts);
+        sum
+    }
+}

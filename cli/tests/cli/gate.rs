@@ -1,0 +1,205 @@
+//! `baseline` and `check`.
+
+use std::fs;
+
+use heapsight_format::{Level, MeasuredSite, Measurement, Origin, SiteId, Snapshot, Trigger};
+
+use crate::runs::Runs;
+use crate::sketch::Sketch;
+
+const BASELINE: &str = "heapsight-baseline.toml";
+
+/// The final snapshot of a run with that many strings and rows, of 100 bytes each.
+fn app(started_us: u64, strings: usize, rows: usize) -> Snapshot {
+    let mut sketch = Sketch::default();
+    let all = sketch.root("app::ALL");
+    for type_name in [vec!["String"; strings], vec!["Box<[app::Row]>"; rows]].concat() {
+        sketch.child(all, "[*]", type_name, 100);
+    }
+    let mut snapshot = sketch.finish();
+    (snapshot.header.trigger, snapshot.header.run.started_us) = (Trigger::Exit, started_us);
+    snapshot.header.run.pid = started_us as u32;
+    snapshot
+}
+
+fn test(file: &str, started_us: u64, name: &str, total_blocks: u64) -> Snapshot {
+    let mut snapshot = app(started_us, started_us as usize, 0);
+    (snapshot.header.run.program, snapshot.header.run.build.is_test) = (file.into(), true);
+    let site = MeasuredSite { site: SiteId(0), total_blocks, ..MeasuredSite::default() };
+    let measurement = Measurement { name: name.into(), peak_bytes: 0, sites: vec![site] };
+    snapshot.profile.measurements.push(measurement);
+    snapshot
+}
+
+/// A baseline of 1,000 strings and 1,000 rows, and then a newer run.
+fn after(run: Snapshot) -> Runs {
+    let runs = Runs::of([app(1, 1000, 1000)]);
+    runs.text("baseline");
+    runs.add("app-2", [run]);
+    runs
+}
+
+#[track_caller]
+fn check(runs: &Runs, arguments: &str, status: i32) -> String {
+    let output = runs.command(&format!("check {arguments}")).output().unwrap();
+    let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+    assert_eq!(output.status.code(), Some(status), "{text}");
+    text
+}
+
+#[track_caller]
+fn budgeted(runs: &Runs, budgets: &str, status: i32) -> String {
+    fs::write(runs.path("budgets.toml"), budgets).unwrap();
+    check(runs, "--budgets budgets.toml", status)
+}
+
+#[test]
+fn the_tolerance_is_one_percent() {
+    check(&after(app(2, 1000, 1020)), "", 0);
+    check(&after(app(2, 1000, 1001)), "--tolerance 0", 1);
+    let runs = after(app(2, 1000, 1021));
+    let report = check(&runs, "", 1);
+    assert!(report.contains("Box<[app::Row]>  app::make (src/main.rs:2)"), "{report}");
+    assert!(!report.contains("String"), "{report}");
+    let report = check(&runs, "--format markdown", 1);
+    assert!(
+        report.contains("| +21 | +2.1 KiB | `Box<[app::Row]>` | `app::make (src/main.rs:2)` |")
+    );
+}
+
+#[test]
+fn says_how_to_keep_an_improvement_and_when_builds_differ() {
+    let mut run = app(2, 900, 1000);
+    run.header.run.build.compiler = "rustc 2.0.0".into();
+    let report = check(&after(run), "", 0);
+    assert!(report.contains("heapsight baseline --output heapsight-baseline.toml"), "{report}");
+    assert!(report.contains(r#"The compiler was "" and is now "rustc 2.0.0""#), "{report}");
+}
+
+#[test]
+fn budgets_tighten_loosen_and_ignore() {
+    let runs = after(app(2, 1000, 1100));
+    for (budgets, status) in [
+        ("tolerance = '5 %'", 0),
+        ("ignore.types = ['Box<[app::Row]>']", 0),
+        ("ignore.functions = ['^app::other$']", 1),
+        ("[[budget]]\nprogram = 'app'\ntotal_blocks = '+100'\ntotal_bytes = '+5%'", 0),
+        ("[[budget]]\nprogram = 'app'\ntotal_blocks = '+99'\ntotal_bytes = '+5%'", 1),
+        ("gate = []\n[[budget]]\ntype = 'String'\nlive_bytes = '100 KB'", 0),
+        ("gate = []\n[[budget]]\ntype = 'Row'\nlive_bytes = '100kb'", 1),
+        ("gate = []\n[[budget]]\nfunction = 'make'\ntotal_blocks = 2_099", 1),
+        ("[[budget]]\nprogram = 'mistyped'\ntotal_blocks = 1", 2),
+        ("[[budget]]\nmeasurement = 'app'\ntotal_blocks = 1", 2),
+        ("[[budget]]\ntotal_block = 1", 2),
+        ("[[budget]]\ntotal_blocks = -1", 2),
+        ("[[budget]]\nprogram = 'app'", 2),
+        ("tolerance = 0.5", 2),
+        ("ignore.programs = ['app']", 2),
+    ] {
+        budgeted(&runs, budgets, status);
+    }
+}
+
+#[test]
+fn leaks_can_be_gated() {
+    let mut sketch = Sketch::default();
+    sketch.block("Box<app::Lost>", 8);
+    let mut run = Snapshot { header: app(2, 0, 0).header, ..sketch.finish() };
+    check(&after(run.clone()), "", 0);
+    assert!(check(&after(run.clone()), "--gate leaks", 1).contains("Box<app::Lost>"));
+    run.graph = None;
+    assert!(check(&after(run), "--gate leaks", 2).contains("no leaked_bytes"));
+}
+
+#[test]
+fn what_follows_the_machine_is_left_out() {
+    let mut run = app(2, 1000, 5000);
+    let profile = &mut run.profile;
+    profile.frames[1].function = "tokio::runtime::builder::Builder::build".into();
+    profile.frames[1].origin = Origin::Dependency;
+    assert_eq!(after(run).rows("check", "figure now")[0], "total_blocks 1000");
+}
+
+#[test]
+fn missing_data_never_passes() {
+    let runs = Runs::of([app(1, 10, 10)]);
+    runs.refuses("check", &["no baseline"]);
+    runs.text("baseline");
+    runs.refuses("check nowhere", &["nowhere"]);
+
+    let mut killed = app(2, 10, 10);
+    killed.header.trigger = Trigger::Interval;
+    after(killed).refuses("check", &["no final snapshot"]);
+
+    let mut other = app(2, 10, 10);
+    other.header.run.program = "other".into();
+    after(other).refuses("check heapsight-out/app-2", &["missing from the run: app"]);
+
+    let mut bare = app(2, 10, 10);
+    bare.header.level = Level::Symbols;
+    budgeted(&after(bare), "[[budget]]\ntype = 'String'\ntotal_blocks = 0", 2);
+
+    let file = runs.path("heapsight-out/app-1/0001.heap");
+    let whole = fs::read(&file).unwrap();
+    for length in (0..whole.len()).step_by(37).chain([whole.len() - 1]) {
+        fs::write(&file, &whole[..length]).unwrap();
+        runs.refuses("check", &["0001.heap"]);
+    }
+}
+
+#[test]
+fn a_cut_baseline_never_passes() {
+    let runs = Runs::of([app(1, 10, 10)]);
+    runs.add("it-1", [test("it", 2, "parse", 5)]);
+    runs.text("baseline");
+    let whole = fs::read_to_string(runs.path(BASELINE)).unwrap();
+    for (end, _) in whole.trim_end().match_indices('\n') {
+        fs::write(runs.path(BASELINE), &whole[..end]).unwrap();
+        runs.refuses("check", &["cannot read the baseline"]);
+    }
+}
+
+#[test]
+fn files_read_the_same_however_they_were_saved() {
+    let runs = after(app(2, 1000, 1100));
+    let budgets = "[[budget]]\ntype = 'Row'\ntotal_bytes = '+1 KiB'\n";
+    let expected = budgeted(&runs, budgets, 1);
+    let baseline = fs::read_to_string(runs.path(BASELINE)).unwrap();
+    let edits: [fn(&str) -> String; 3] = [
+        |text| format!("\u{feff}{}", text.replace('\n', "\r\n")),
+        |text| text.replace(" = ", "\t=  ").replace('\n', "  \n\n").trim_end().into(),
+        |text| toml::to_string_pretty(&text.parse::<toml::Table>().unwrap()).unwrap(),
+    ];
+    for edit in edits {
+        fs::write(runs.path(BASELINE), edit(&baseline)).unwrap();
+        assert_eq!(budgeted(&runs, &edit(budgets), 1), expected);
+    }
+}
+
+#[test]
+fn a_test_counts_by_its_measurements_in_all_its_processes() {
+    let (old, new) = ("it-0123456789abcdef", "it-fedcba9876543210");
+    let name = "a \"quoted\"\nname.with ] more";
+    let runs = Runs::of([test(old, 10, name, 5)]);
+    runs.add("it-2", [test(old, 11, "print", 3)]);
+    let mut spawned = app(12, 1, 1);
+    spawned.header.run.parent_pid = 11;
+    runs.add("app-3", [spawned]);
+    assert_eq!(runs.rows("baseline", "program total_blocks"), ["it 5", "it 3"]);
+    check(&runs, "", 0);
+
+    // The runs from before it was built again no longer speak for it.
+    let rebuilt = |started_us, name, blocks| {
+        let mut snapshot = test(new, started_us, name, blocks);
+        snapshot.header.run.build.built_us = 20;
+        snapshot
+    };
+    runs.add("it-3", [rebuilt(30, name, 5)]);
+    runs.refuses("check", &["missing from the run: it: print"]);
+    runs.add("it-4", [rebuilt(31, "print", 4)]);
+    check(&runs, "", 1);
+    runs.add("it-5", [rebuilt(32, "print", 3)]);
+    check(&runs, "", 0);
+    runs.add("it-6", [test(old, 33, "print", 3)]);
+    runs.refuses("check", &["both", "record \"print\""]);
+}
