@@ -1,4 +1,5 @@
-//! Times each command on a snapshot of five million blocks: `cargo bench --bench large_heap [BLOCKS]`.
+//! Times each command on a run of four snapshots that grow to five million blocks:
+//! `cargo bench --bench large_heap [BLOCKS]`.
 //!
 //! A fifth of the blocks are one list, and the rest a binary tree. A tenth of all are also in a table.
 //! Addresses are shuffled within windows of 4,096 blocks, as in a heap that has been in use.
@@ -10,11 +11,18 @@ use std::time::Instant;
 use heapsight_format::*;
 
 const WINDOW: usize = 4096;
+const SNAPSHOTS: u32 = 4;
 
 fn main() {
     let count = std::env::args().find_map(|word| word.parse().ok()).unwrap_or(5_000_000);
-    let path = format!("{}/large.heap", env!("CARGO_TARGET_TMPDIR"));
-    file::write(&heap(count), File::create(&path).unwrap()).unwrap();
+    let path = format!("{}/large", env!("CARGO_TARGET_TMPDIR"));
+    std::fs::create_dir_all(&path).unwrap();
+    for number in 1..=SNAPSHOTS {
+        let mut snapshot = heap(count - (SNAPSHOTS - number) as usize * (count / 50));
+        snapshot.header.number = number;
+        let file = File::create(run_folder::snapshot_path(path.as_ref(), number)).unwrap();
+        file::write(&snapshot, file).unwrap();
+    }
     println!("{count} blocks in {path}");
     for command in [
         "types",
@@ -22,6 +30,9 @@ fn main() {
         "hierarchy",
         "dominators",
         "summary",
+        "suspects",
+        "waste",
+        "tasks",
         "leaks",
         "pages",
         "roots",
@@ -74,10 +85,16 @@ fn heap(count: usize) -> Snapshot {
         graph.edges.extend(edges);
         graph.first_edges.push(graph.edges.len() as u32);
     }
+    // A quarter of the blocks have room to spare, and a few are tasks.
+    let every = |step| (0..count).step_by(step).map(BlockId::new);
+    let spare = |block| Length { block, len: 1, capacity: 2, spare_bytes: 16, ..Length::default() };
+    graph.lengths = every(4).map(spare).collect();
+    graph.tasks = every(1000).map(|block| Task { block, ..Task::default() }).collect();
     graph.fields =
         [".next", "[*]"].map(|step| Field { step: step.into(), ..Field::default() }).into();
 
     let mut snapshot = Snapshot { graph: Some(graph), ..Snapshot::default() };
+    snapshot.profile.frames.push(Frame::default());
     for (index, (name, blocks)) in
         [("Rc<Tree>", tree), ("Rc<Link>", count - tree)].into_iter().enumerate()
     {

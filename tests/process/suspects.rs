@@ -117,6 +117,7 @@ fn the_examples_have_the_suspects_that_their_walk_through_shows() {
         ("shop", "growth", "shop::SESSIONS"),
         ("editor", "cycle", "Rc<editor::Document>.views[*].document"),
         ("importer", "fragmentation", "importer::main::titles"),
+        ("pipeline", "queue", "pipeline::"),
     ] {
         let interval = if name == "pipeline" { "500ms" } else { "30s" };
         let run = Program::new(name, Build::Dev).env("HEAPSIGHT_INTERVAL", interval).run();

@@ -12,3 +12,4 @@ mod pages;
 mod retainers;
 mod runs;
 mod sketch;
+mod suspects;

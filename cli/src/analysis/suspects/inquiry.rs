@@ -18,7 +18,7 @@ type Chosen = (Source, Header);
 pub struct Inquiry {
     subject: Chosen,
     baseline: Option<Chosen>,
-    /// The latest snapshot between those two, which tells whether growth goes on.
+    /// A snapshot halfway between those two, which tells whether growth goes on.
     previous: Option<Chosen>,
     /// The last of the run, when the subject is a peak, in which leaks cannot be judged.
     aftermath: Option<Chosen>,
@@ -58,6 +58,8 @@ impl Inquiry {
         let baseline = baseline.and_then(find).or(earlier.get(earlier.len() / 2).copied());
         let baseline_number = baseline.map_or(0, |it| it.1.number);
 
+        let between: Vec<_> = earlier.iter().filter(|it| it.1.number > baseline_number).collect();
+
         let mut notes = Vec::new();
         if chosen.is_none() && live(largest) / 2 > live(subject) {
             notes.push(format!(
@@ -71,7 +73,7 @@ impl Inquiry {
         Self {
             subject: subject.clone(),
             baseline: baseline.cloned(),
-            previous: earlier.last().copied().filter(|it| it.1.number > baseline_number).cloned(),
+            previous: between.get(between.len() / 2).map(|&&it| it.clone()),
             aftermath: all.last().filter(|last| is_peak(subject) && !is_peak(last)).cloned(),
             is_warm: earlier.first().is_some_and(|it| it.1.number < baseline_number),
             notes,

@@ -1,7 +1,7 @@
 //! Resident memory that is no live block: what the allocator keeps, and what never came through it.
 
 use heapsight_format::text::{bytes, counted};
-use heapsight_format::{Header, Trigger};
+use heapsight_format::{Header, Totals, Trigger};
 
 use super::{Kind, MIB, STEADY_FLOOR, STEADY_WEIGHT, Survey, Suspect, change, collection};
 use crate::analysis::pages::Survivors;
@@ -11,9 +11,30 @@ const LEAST: u64 = 8 * MIB;
 /// A header, and rounding up to 16 bytes.
 const OVERHEAD_PER_BLOCK: u64 = 24;
 
+/// A part of resident memory that is not the heap's.
+struct Outside {
+    path: &'static str,
+    bytes: fn(&Totals) -> u64,
+    cause: &'static str,
+}
+
+const OUTSIDE: [Outside; 2] = [
+    Outside {
+        path: "(outside the Rust heap)",
+        bytes: Totals::outside_bytes,
+        cause: "heapsight cannot see inside this memory, which is from C libraries or direct `mmap` calls",
+    },
+    Outside {
+        path: "(stacks of threads)",
+        bytes: |totals| totals.stack_bytes,
+        cause: "This is the stack of threads that have not ended",
+    },
+];
+
 pub(super) fn suspects(now: &Survey, before: Option<&Survey>) -> Vec<Suspect> {
     let before = before.map(|survey| &survey.header);
-    fragmentation(now, before).into_iter().chain(outside_heap(&now.header, before)).collect()
+    let outside = OUTSIDE.iter().filter_map(|part| outside_heap(part, &now.header, before));
+    fragmentation(now, before).into_iter().chain(outside).collect()
 }
 
 pub(super) fn keeps_much_free(header: &Header) -> bool {
@@ -78,9 +99,9 @@ fn holder<'a>(now: &'a Survey, survivors: &Survivors) -> Option<&'a str> {
     amounts.max().map(|(_, path)| path)
 }
 
-fn outside_heap(now: &Header, before: Option<&Header>) -> Option<Suspect> {
-    let outside = now.totals.outside_bytes();
-    let growth_bytes = before.map(|before| change(outside, before.totals.outside_bytes()));
+fn outside_heap(part: &Outside, now: &Header, before: Option<&Header>) -> Option<Suspect> {
+    let outside = (part.bytes)(&now.totals);
+    let growth_bytes = before.map(|before| change(outside, (part.bytes)(&before.totals)));
     let (least, weight, trend) = match growth_bytes {
         Some(growth) if growth >= MIB.max(outside / 20) as i64 => (LEAST / 2, 1., ", and grows"),
         Some(_) => (STEADY_FLOOR / 4, 100. * STEADY_WEIGHT, ", and does not grow"),
@@ -90,12 +111,10 @@ fn outside_heap(now: &Header, before: Option<&Header>) -> Option<Suspect> {
     let is_divided = now.totals.tracker_bytes > 0;
     (is_divided && outside >= least.max(now.totals.counts.live_bytes / 10)).then(|| Suspect {
         kind: Kind::OutsideHeap,
-        path: "(outside the Rust heap)".into(),
+        path: part.path.into(),
         bytes: outside,
         growth_bytes,
-        cause: format!(
-            "This comes from C libraries or direct `mmap` calls{trend}; heapsight cannot see inside it."
-        ),
+        cause: format!("{}{trend}.", part.cause),
         next: "summary".into(),
         score: weight * outside as f64,
         ..Suspect::default()

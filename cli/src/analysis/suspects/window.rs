@@ -69,6 +69,10 @@ impl Births {
         self.late_blocks * 200 < self.blocks
     }
 
+    pub fn are_all_early(&self) -> bool {
+        self.blocks > 0 && self.early_blocks == self.blocks && self.late_blocks == 0
+    }
+
     /// Whether those from the start of the window are mostly gone, or never were.
     pub fn are_recent(&self) -> bool {
         self.early_blocks * 8 < self.blocks

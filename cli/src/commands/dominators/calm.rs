@@ -1,10 +1,11 @@
-//! The tree as people read it by default: without the rows that say little. JSON, `--top 0` and
-//! `--filter` have them all.
+//! The tree as people read it by default: without the rows that say little. JSON and `--top 0`
+//! have them all.
 
+use super::matches;
 use crate::analysis::dominators::Held;
 use crate::view::{Node, Sort, View};
 
-/// A row is small below this part of the heap.
+/// A row is small below this part of the heap, or of the largest that the filter finds.
 const SMALL: u64 = 200;
 
 pub fn calm(mut nodes: Vec<Node<Held>>, view: &View, whole_bytes: u64) -> (Vec<Node<Held>>, View) {
@@ -12,13 +13,24 @@ pub fn calm(mut nodes: Vec<Node<Held>>, view: &View, whole_bytes: u64) -> (Vec<N
     merge_shared(&mut nodes);
     let size = |node: &Node<Held>| view.sort.key(&node.figures)[0];
     if matches!(view.sort, Sort::Bytes | Sort::Growth) {
-        let whole =
-            if view.sort == Sort::Growth { nodes.iter().map(size).sum() } else { whole_bytes };
+        let whole = match (&view.filter, view.sort) {
+            (Some(_), _) => largest_match(&nodes, &view),
+            (None, Sort::Growth) => nodes.iter().map(size).sum(),
+            (None, _) => whole_bytes,
+        };
         nodes.iter_mut().for_each(|node| trim(node, &size, whole / SMALL));
         nodes.iter_mut().for_each(fold);
         view.top = view.top.min(count(&nodes, &|node| size(node) >= whole / SMALL).max(1));
     }
     (nodes, view)
+}
+
+fn largest_match(nodes: &[Node<Held>], view: &View) -> u64 {
+    let size = |node: &Node<Held>| match matches(node, view) {
+        true => view.sort.key(&node.figures)[0],
+        false => largest_match(&node.children, view),
+    };
+    nodes.iter().map(size).max().unwrap_or(0)
 }
 
 /// Shared blocks of one type get one row, whichever of the sharers has each.

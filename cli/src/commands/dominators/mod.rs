@@ -75,13 +75,15 @@ pub fn select(
         Some(before) => Node::since(now, before, Held::forget),
         None => now,
     };
-    Node::keep(&mut nodes, &|Node { data, .. }| {
-        view.admits([&data.path].into_iter().chain(&data.type_name).chain(&data.sharers))
-    });
+    Node::keep(&mut nodes, &|node| matches(node, view));
     if view.filter.is_none() && view.top != usize::MAX {
         nodes.iter_mut().for_each(drop_mere_sharers);
     }
     nodes
+}
+
+fn matches(Node { data, .. }: &Node<Held>, view: &View) -> bool {
+    view.admits([&data.path].into_iter().chain(&data.type_name).chain(&data.sharers))
 }
 
 /// Fields that retain nothing are named where their share is shown, and need no rows of their own.
@@ -91,7 +93,7 @@ fn drop_mere_sharers(node: &mut Node<Held>) {
 }
 
 pub fn table(nodes: &[Node<Held>], view: &View, whole_bytes: u64) -> Table {
-    let is_whole = view.filter.is_some() || view.top == usize::MAX;
+    let is_whole = view.top == usize::MAX;
     let calmed = (!is_whole).then(|| calm::calm(nodes.to_vec(), view, whole_bytes));
     let (nodes, view) = calmed.as_ref().map_or((nodes, view), |(nodes, view)| (nodes, view));
     let (most_sharers, widest) =

@@ -1,0 +1,160 @@
+//! Holders that grow. Blame runs down from the roots, and stops at the first collection whose number of
+//! entries explains the growth. Without a baseline the same is done from an empty heap, and only the
+//! ages of the blocks tell a leak from a cache.
+
+mod findings;
+mod trend;
+
+use heapsight_format::{Counts, Profile, SiteId, Trigger};
+use rustc_hash::FxHashMap;
+
+use super::outline::{Branch, Role};
+use super::window::Births;
+use super::{Survey, Suspect, floor, is_within};
+use crate::analysis::leaks;
+
+/// Fewer entries are parts of a structure, such as shards or routes, and fewer blocks have no trend.
+const MANY: u64 = 32;
+
+/// `previous` is of a snapshot between the two. `is_warm` says that `before` is past start-up.
+pub(super) fn suspects(
+    now: &Survey,
+    before: Option<&Survey>,
+    previous: Option<&Profile>,
+    is_warm: bool,
+) -> Vec<Suspect> {
+    let mut suspects = Vec::new();
+    let from_nothing = Comparison::new(now, None, None, false);
+    let large = from_nothing.culprits();
+    let Some(before) = before else {
+        suspects.extend(large.iter().filter_map(|it| from_nothing.by_ages(it)));
+        return suspects;
+    };
+    let comparison = Comparison::new(now, Some(before), previous, is_warm);
+    suspects.extend(comparison.culprits().iter().filter_map(|it| comparison.growing(it)));
+    for culprit in &large {
+        let path = &culprit.branch.path;
+        let is_told = |it: &Suspect| is_within(&it.path, path) || is_within(path, &it.path);
+        if !suspects.iter().any(is_told) {
+            suspects.extend(comparison.steady(culprit.branch));
+        }
+    }
+    suspects
+}
+
+struct Comparison<'a> {
+    now: &'a Survey,
+    before: Option<&'a Survey>,
+    previous: Option<&'a Profile>,
+    is_warm: bool,
+    earlier: FxHashMap<&'a str, &'a Branch>,
+}
+
+struct Culprit<'a> {
+    branch: &'a Branch,
+    grown_bytes: u64,
+}
+
+impl<'a> Comparison<'a> {
+    fn new(
+        now: &'a Survey,
+        before: Option<&'a Survey>,
+        previous: Option<&'a Profile>,
+        is_warm: bool,
+    ) -> Self {
+        let earlier = before.map(|it| now.outline.counterparts(&it.outline)).unwrap_or_default();
+        Self { now, before, previous, is_warm, earlier }
+    }
+
+    fn culprits(&self) -> Vec<Culprit<'a>> {
+        let mut culprits = Vec::new();
+        for &root in self.now.outline.first().map_or(&[][..], |top| &top.children) {
+            let root = &self.now.outline[root];
+            if self.can_be_judged(root) {
+                self.blame(root, &mut culprits);
+            }
+        }
+        culprits
+    }
+
+    /// Cycles and finished tasks have findings of their own.
+    fn can_be_judged(&self, root: &Branch) -> bool {
+        let cycles = self.now.leaks.found.iter().filter(|leak| leak.kind == leaks::Kind::Cycle);
+        root.role != Role::NoRoot
+            || self.now.header.trigger != Trigger::Peak
+                && cycles.map(|leak| leak.retained.bytes).sum::<u64>() < root.held.bytes / 2
+    }
+
+    /// The depth of the outline is bounded.
+    fn blame(&self, branch: &'a Branch, culprits: &mut Vec<Culprit<'a>>) {
+        let grown_bytes = self.grown_bytes(branch);
+        if grown_bytes < floor(&self.now.header) {
+            return;
+        }
+        let first = culprits.len();
+        if !self.entries_explain(branch, grown_bytes) {
+            let children = branch.children.iter().map(|&child| &self.now.outline[child]);
+            children.for_each(|child| self.blame(child, culprits));
+        }
+        let beneath: u64 = culprits[first..].iter().map(|it| it.grown_bytes).sum();
+        // Many small fields add up to a large structure, which is no one thing to blame.
+        let is_one_thing = branch.entries > 0 || !branch.own.is_empty() || self.before.is_some();
+        if beneath < grown_bytes / 2 && is_one_thing && grown_bytes >= branch.held.bytes / 20 {
+            culprits.truncate(first);
+            culprits.push(Culprit { branch, grown_bytes });
+        }
+    }
+
+    fn grown_bytes(&self, branch: &Branch) -> u64 {
+        let (held, spare_bytes) =
+            self.was(branch).map(|it| (it.held, it.spare_bytes)).unwrap_or_default();
+        let used =
+            (branch.held.bytes - branch.spare_bytes).saturating_sub(held.bytes - spare_bytes);
+        // More room in the same few buffers is waste, and no growth.
+        let has_more_blocks = branch.held.blocks >= held.blocks + MANY;
+        let grown = used.max(if has_more_blocks {
+            branch.held.bytes.saturating_sub(held.bytes)
+        } else {
+            0
+        });
+        match self.before {
+            // What only moved here, or goes by another path now, is no growth either.
+            Some(before) if grown >= floor(&self.now.header) => {
+                let filled = spare_bytes.saturating_sub(branch.spare_bytes);
+                grown.min(self.gained_by_sites(branch, &before.profile) + filled)
+            }
+            _ => grown,
+        }
+    }
+
+    /// The most that a branch can have gained since a profile, going by what its sites have gained.
+    fn gained_by_sites(&self, branch: &Branch, earlier: &Profile) -> u64 {
+        let gains = self.now.outline.sites(branch).into_iter().map(|(site, share)| {
+            let [now, then] = [&self.now.profile, earlier].map(|it| counts(it, site).live_bytes);
+            now.saturating_sub(then).min(share.births.bytes)
+        });
+        gains.sum()
+    }
+
+    fn entries_explain(&self, branch: &Branch, grown_bytes: u64) -> bool {
+        let gained = branch.entries.saturating_sub(self.was(branch).map_or(0, |it| it.entries));
+        if gained < MANY || branch.role == Role::NoRoot {
+            return false;
+        }
+        // A fixed set of workers is not to blame for what they go on collecting.
+        let mut own = Births::default();
+        branch.own.iter().for_each(|(_, share)| own.add(share.births));
+        if branch.role == Role::Tasks && own.have_stopped() && !branch.births.have_stopped() {
+            return false;
+        }
+        branch.held.bytes as f64 * gained as f64 / branch.entries as f64 >= grown_bytes as f64 / 2.
+    }
+
+    fn was(&self, branch: &Branch) -> Option<&'a Branch> {
+        self.earlier.get(branch.path.as_str()).copied()
+    }
+}
+
+fn counts(profile: &Profile, site: SiteId) -> Counts {
+    profile.sites.get(site.index()).map(|site| site.counts).unwrap_or_default()
+}

@@ -1,0 +1,96 @@
+use heapsight_format::{Moment, Snapshot, Trigger, View};
+
+use crate::runs::Runs;
+use crate::sketch::Sketch;
+
+const KIB: u64 = 1 << 10;
+
+/// A cache of 100 MiB from the start, and a log that gains 1 MiB in each round.
+fn service(rounds: u32, log_name: &str, trigger: Trigger) -> Snapshot {
+    let mut sketch = Sketch::default();
+    let (cache, log) = (sketch.root("app::CACHE"), sketch.root(log_name));
+    let (cache, log) = (sketch.child(cache, "", "Cache", 64), sketch.child(log, "", "Log", 64));
+    (0..100).for_each(|_| _ = sketch.child(cache, "[*]", "Page", KIB * KIB));
+    (0..64 * rounds).for_each(|_| _ = sketch.child(log, "[*]", "Line", 16 * KIB));
+    let mut snapshot = sketch.finish();
+    for (line, born) in (0..).zip(&mut snapshot.blocks.born[102..]) {
+        *born = Moment(1 + line / 64);
+    }
+    (snapshot.header.taken, snapshot.header.trigger) = (Moment(rounds), trigger);
+    snapshot
+}
+
+fn growing(rounds: impl IntoIterator<Item = u32>) -> Vec<Snapshot> {
+    rounds.into_iter().map(|rounds| service(rounds, "app::LOG", Trigger::Interval)).collect()
+}
+
+const FIELDS: &str = "kind path bytes growth_bytes";
+
+#[test]
+fn a_small_thing_that_grows_outranks_a_large_one_that_does_not() {
+    let runs = Runs::of(growing(1..=5));
+    let (log, cache) = ("growth app::LOG 5242944", "large-holder app::CACHE 104857664 0");
+    assert_eq!(runs.rows("suspects", FIELDS), [&format!("{log} 2097152"), cache]);
+    assert_eq!(runs.rows("suspects --since first", FIELDS)[0], format!("{log} 4194304"));
+    assert_eq!(runs.rows("suspects --sort bytes --top 1", FIELDS), [cache]);
+    assert_eq!(runs.rows("suspects --filter large-holder", FIELDS), [cache]);
+    assert_eq!(runs.rows("suspects --at 2 --top 1", FIELDS), ["growth app::LOG 2097216 1048576"]);
+    assert!(runs.text("suspects").contains("from 192 to 320 entries"));
+    assert!(runs.text("suspects --format csv").starts_with("kind,path,type,bytes,"));
+}
+
+#[test]
+fn growth_that_has_ended_is_said_to_have() {
+    let mut snapshots = growing([1, 1, 1, 1, 2, 2, 2]);
+    for (work, snapshot) in (1..).zip(&mut snapshots) {
+        snapshot.header.totals.counts.total_bytes = work << 30;
+    }
+    assert!(Runs::of(snapshots).text("suspects").contains("and then stopped"));
+}
+
+#[test]
+fn a_holder_that_changes_its_name_is_the_same_holder() {
+    let before = service(1, "stack of thread main", Trigger::Interval);
+    let runs = Runs::of([before].into_iter().chain(growing([2])));
+    assert_eq!(runs.rows("suspects --top 1", FIELDS), ["growth app::LOG 2097216 1048576"]);
+}
+
+#[test]
+fn a_peak_is_no_baseline_and_shows_no_leak() {
+    let runs = Runs::of([service(1, "app::LOG", Trigger::Peak)].into_iter().chain(growing([2])));
+    assert_eq!(runs.rows("suspects", FIELDS), ["large-holder app::CACHE 104857664 null"]);
+    assert!(runs.text("suspects").contains("growth is unknown"));
+
+    let mut sketch = Sketch::default();
+    sketch.block("Vec<u8>", 10 * KIB * KIB);
+    let mut snapshot = sketch.finish();
+    assert_eq!(Runs::of([snapshot.clone()]).rows("suspects", "kind"), ["large-holder"]);
+    snapshot.header.trigger = Trigger::Peak;
+    assert!(Runs::of([snapshot]).text("suspects").contains("Nothing suspicious."));
+}
+
+#[test]
+fn what_cannot_be_read_is_left_out_and_said() {
+    let runs = Runs::of(growing(1..=2));
+    let first = runs.path("heapsight-out/app-1/0001.heap");
+    let bytes = std::fs::read(&first).unwrap();
+    std::fs::write(&first, &bytes[..bytes.len() - 1]).unwrap();
+    let text = runs.text("suspects");
+    assert!(text.contains("Left out: cannot read") && text.contains("app::CACHE"), "{text}");
+
+    let runs = Runs::of([Snapshot { graph: None, ..growing([1]).remove(0) }]);
+    assert!(runs.text("suspects").contains("Without a graph"));
+}
+
+#[test]
+fn views_that_overlap_count_once() {
+    let mut sketch = Sketch::default();
+    let root = sketch.root("app::TOKENS");
+    let block = sketch.child(root, "[*]", "Bytes", 1000).id();
+    let mut snapshot = sketch.finish();
+    let views = [(0, 100), (10, 20), (50, 100), (900, 10)];
+    snapshot.graph.as_mut().unwrap().views =
+        views.map(|(offset, len)| View { block, offset, len }).into();
+    let rows = Runs::of([snapshot]).rows("waste", "kind path len wasted_bytes");
+    assert_eq!(rows, ["pinned-buffer app::TOKENS[*] 160 840"]);
+}
