@@ -112,6 +112,12 @@ impl<'a> Clusters<'a> {
         clusters
     }
 
+    /// The retainer, with its type in place of a cluster.
+    pub fn by_type(&self, retainer: Retainer<'a>) -> Retainer<'a> {
+        let Source::Cluster(id) = retainer.source else { return retainer };
+        Retainer { source: Source::Type(self.all[id as usize].type_id), ..retainer }
+    }
+
     /// The place in [`Self::all`] of a block's cluster.
     pub fn of_block(&self, block: BlockId) -> usize {
         self.of_blocks[block.index()] as usize

@@ -7,7 +7,9 @@ use std::collections::BTreeMap;
 pub use clusters::Clusters;
 use clusters::{DEEPEST, Retainer, Source};
 use heapsight_format::{Graph, Profile, Snapshot, TypeId};
+use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::graph::Adjacency;
 use crate::heap::{Amount, Holding, steps};
 use crate::view::Node;
 
@@ -32,11 +34,7 @@ pub fn retainers(
     admits: impl Fn(&str) -> bool,
 ) -> Vec<Node<Retained>> {
     let clusters = Clusters::of(snapshot, holding);
-    let names = clusters.all.iter().map(|cluster| {
-        let name = |retainer| name(&snapshot.profile, holding.graph, &clusters, retainer);
-        cluster.retainers.iter().map(name).collect()
-    });
-    let tree = Tree { clusters: &clusters, names: names.collect() };
+    let tree = Tree::new(&snapshot.profile, holding.graph, &clusters);
     let mut types = BTreeMap::<TypeId, Vec<Climb>>::new();
     for (id, cluster) in clusters.all.iter().enumerate() {
         types.entry(cluster.type_id).or_default().push((id, vec![id as u32]));
@@ -49,51 +47,63 @@ pub fn retainers(
 
 struct Tree<'a> {
     clusters: &'a Clusters<'a>,
-    /// By cluster, those of its retainers.
-    names: Vec<Vec<String>>,
+    /// Sorted and distinct.
+    names: Vec<String>,
+    /// By cluster, the places there of its retainers' names.
+    retainers: Adjacency,
 }
 
-impl Tree<'_> {
+impl<'a> Tree<'a> {
+    fn new(profile: &Profile, graph: &Graph, clusters: &'a Clusters) -> Self {
+        let retainers = (0..).zip(&clusters.all).flat_map(|(id, cluster)| {
+            cluster.retainers.iter().map(move |&retainer| (id, clusters.by_type(retainer)))
+        });
+        let kinds = FxHashSet::from_iter(retainers.clone().map(|(_, retainer)| retainer));
+        let named: Vec<_> = kinds.into_iter().map(|it| (it, name(profile, graph, it))).collect();
+        let names = distinct(named.iter().map(|(_, name)| name.clone()));
+        let place = |name: &String| names.partition_point(|other| other < name) as u32;
+        let places = FxHashMap::from_iter(named.iter().map(|(it, name)| (*it, place(name))));
+        let retainers = retainers.map(|(id, retainer)| (id, places[&retainer]));
+        Self { clusters, retainers: Adjacency::new(clusters.all.len(), retainers), names }
+    }
+
     fn node(
         &self,
         type_name: &str,
-        holders: Vec<&str>,
+        holders: Vec<String>,
         climbs: Vec<Climb>,
         levels: usize,
     ) -> Node<Retained> {
-        let mut live = Amount::default();
+        let (mut live, clusters) = (Amount::default(), climbs.len());
         climbs.iter().for_each(|&(id, _)| live += self.clusters.all[id].live);
-        let name = if holders.is_empty() { type_name.into() } else { holders.join(", ") };
-        let clusters = climbs.len();
-        let mut groups = BTreeMap::<Vec<&str>, Vec<Climb>>::new();
-        for (id, front) in climbs.into_iter().filter(|_| levels > 0) {
-            let mut names =
-                distinct(front.iter().flat_map(|&id| &self.names[id as usize]).map(String::as_str));
-            if names.is_empty() && !front.is_empty() {
-                names.push("(no root found)");
-            }
+        let mut groups = BTreeMap::<Vec<u32>, Vec<Climb>>::new();
+        for (id, front) in climbs.into_iter().filter(|(_, front)| levels > 0 && !front.is_empty()) {
+            let names = distinct(front.iter().flat_map(|&id| self.retainers.of(id)).copied());
             let retainers = front.iter().flat_map(|&id| &self.clusters.all[id as usize].retainers);
             let above = retainers.filter_map(|retainer| match retainer.source {
                 Source::Cluster(id) => Some(id),
                 _ => None,
             });
-            if !names.is_empty() {
-                groups.entry(names).or_default().push((id, distinct(above)));
-            }
+            groups.entry(names).or_default().push((id, distinct(above)));
         }
-        let child = |(holders, climbs)| self.node(type_name, holders, climbs, levels - 1);
-        let holders = holders.into_iter().map(String::from).collect();
+        let child = |(names, climbs): (Vec<u32>, _)| {
+            let mut holders =
+                Vec::from_iter(names.iter().map(|&id| self.names[id as usize].clone()));
+            holders.extend(holders.is_empty().then(|| "(no root found)".into()));
+            self.node(type_name, holders, climbs, levels - 1)
+        };
+        let name = if holders.is_empty() { type_name.into() } else { holders.join(", ") };
         let data = Retained { type_name: type_name.into(), holders, clusters };
         Node { name, figures: live.into(), data, children: groups.into_iter().map(child).collect() }
     }
 }
 
-fn name(profile: &Profile, graph: &Graph, clusters: &Clusters, retainer: &Retainer) -> String {
+fn name(profile: &Profile, graph: &Graph, retainer: Retainer) -> String {
     let source = match retainer.source {
         Source::Root(name) => name,
-        Source::Cluster(id) => profile.type_name(clusters.all[id as usize].type_id),
         Source::Type(id) => profile.type_name(id),
         Source::Runtime => "(its runtime)",
+        Source::Cluster(_) => unreachable!("clusters go by their types"),
     };
     let guess = if retainer.is_guessed { " (guessed)" } else { "" };
     format!("{source}{}{guess}", steps(graph, retainer.field))
