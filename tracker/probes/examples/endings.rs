@@ -88,10 +88,12 @@ fn address_space() {
     let limit = libc::rlimit { rlim_cur: 600 << 20, rlim_max: 600 << 20 };
     // SAFETY: the limit is readable.
     assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_AS, &limit) }, 0);
-    grow();
+    hoard(200_000);
 }
 
-/// To two gigabytes, which is past any limit that a test sets.
+/// The last step is one `memset`: code that runs at the limit has the kernel drop and reread its pages
+/// for a minute before it kills.
 fn grow() {
-    hoard(200_000);
+    hoard(16_000);
+    black_box(vec![1u8; 2 << 30]);
 }

@@ -56,7 +56,9 @@ fn set_up(choices: &Choices, wraps_system: bool) -> &'static Setup {
         complaints.iter().for_each(|complaint| stderr::say(format_args!("{complaint}")));
         sys::process::in_forked_child(on_fork);
         sys::process::at_exit(on_exit);
-        if setup.settings.automatic && sys::process::is_in_executable() {
+        if !sys::process::is_in_executable() {
+            sys::process::pin_library();
+        } else if setup.settings.automatic {
             fatal::catch(&fatal::ABORT, &ON_SIGNAL);
         }
         current();

@@ -83,7 +83,7 @@ impl Process {
             return;
         }
         if self.needs_timer() && !self.has_timer.swap(true, Relaxed) {
-            thread::spawn_unseen(run_timer);
+            self.has_timer.store(thread::spawn_unseen(run_timer), Relaxed);
         }
         self.do_what_is_due();
     }
@@ -132,7 +132,7 @@ impl Process {
             self.due_ms.store(u64::MAX, Relaxed);
             return None;
         }
-        scheduler.reap();
+        scheduler.follow_up(&undisturbed);
         // std allocates for a long path.
         let result = mode::untracked(|| work(&undisturbed, &mut scheduler));
         if scheduler.is_settled() && !self.has_settled.swap(true, Relaxed) {

@@ -107,9 +107,7 @@ impl Scheduler {
     /// Returns when it should next be called.
     pub fn do_what_is_due(&mut self, undisturbed: &Undisturbed) -> u64 {
         let now_ms = time::elapsed_ms();
-        if std::mem::take(&mut self.owes_counters) {
-            self.launch_in_background(undisturbed, Order::Memory, true);
-        } else if now_ms >= self.pace.interval_due_ms && !self.jobs.is_busy() {
+        if now_ms >= self.pace.interval_due_ms && !self.jobs.is_busy() {
             self.launch_in_background(undisturbed, Order::Interval, false);
             self.pace.restart_interval(time::elapsed_ms());
         } else if now_ms >= self.timeline.due_ms {
@@ -291,6 +289,14 @@ impl Scheduler {
         self.free_at_launch = room.free_bytes;
         self.timeline.push(now);
         Ok(job)
+    }
+
+    /// Also makes up for a copy that has given up.
+    pub fn follow_up(&mut self, undisturbed: &Undisturbed) {
+        self.reap();
+        if std::mem::take(&mut self.owes_counters) {
+            self.launch_in_background(undisturbed, Order::Memory, true);
+        }
     }
 
     pub fn reap(&mut self) {

@@ -99,3 +99,17 @@ pub fn is_in_executable() -> bool {
         header.p_type == libc::PT_LOAD && here.wrapping_sub(header.p_vaddr) < header.p_memsz
     })
 }
+
+/// Keeps the library that holds this code from being unloaded under its timer and its threads' hooks.
+pub fn pin_library() {
+    // SAFETY: `Dl_info` is plain pointers, and its name is only used once libc has set it.
+    unsafe {
+        let mut library: libc::Dl_info = std::mem::zeroed();
+        if libc::dladdr(pin_library as fn() as *const libc::c_void, &mut library) != 0 {
+            libc::dlopen(
+                library.dli_fname,
+                libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE,
+            );
+        }
+    }
+}

@@ -41,8 +41,9 @@ pub fn at_exit(hook: extern "C" fn(*mut libc::c_void)) -> Option<()> {
 }
 
 /// Starts a thread that takes none of the program's signals, and holds none of its descriptors.
-/// `std::thread` would use up a `ThreadId`, and run the program's spawn hooks.
-pub fn spawn_unseen(work: fn()) {
+/// `std::thread` would use up a `ThreadId`, and run the program's spawn hooks. Returns whether it
+/// has started.
+pub fn spawn_unseen(work: fn()) -> bool {
     extern "C" fn start(work: *mut libc::c_void) -> *mut libc::c_void {
         child::leave_descriptors();
         // SAFETY: the name is terminated, and `spawn_unseen` passed a `fn()`.
@@ -57,9 +58,8 @@ pub fn spawn_unseen(work: fn()) {
     let mut thread = 0;
     // SAFETY: `thread` is writable, and is only detached once it exists.
     unsafe {
-        if libc::pthread_create(&mut thread, ptr::null(), start, work as *mut libc::c_void) == 0 {
-            libc::pthread_detach(thread);
-        }
+        libc::pthread_create(&mut thread, ptr::null(), start, work as *mut libc::c_void) == 0
+            && libc::pthread_detach(thread) == 0
     }
 }
 
