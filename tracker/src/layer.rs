@@ -83,10 +83,11 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> tracing_subscriber::Layer<S> for La
 fn emit_reports(process: &Process, dispatch: &WeakDispatch) {
     let mut emitted = 0;
     while let Some(dispatch) = dispatch.upgrade() {
-        let unseen = emitted + 1..=process.last_number();
+        let (folder, last_number) = process.folder_and_last_number();
+        let unseen = emitted + 1..=last_number;
         for number in unseen {
             let read = || {
-                let path = run_folder::snapshot_path(&process.folder.path, number);
+                let path = run_folder::snapshot_path(&folder.path, number);
                 let header = file::read_header(fs::File::open(&path).ok()?).ok()?;
                 Some((header.totals, fs::read_to_string(path.with_extension("txt")).ok()?))
             };

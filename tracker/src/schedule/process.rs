@@ -25,7 +25,6 @@ const LONGEST_NAP_MS: u64 = 1000;
 
 pub struct Process {
     pub settings: &'static Settings,
-    pub folder: &'static Folder,
     complaint: &'static Complaint,
     pid: u32,
     /// Held only with signals blocked, and never waited for inside the allocator.
@@ -64,7 +63,6 @@ impl Process {
             (&*Box::leak(Box::new(Folder::new(&settings.dir, &run))), &*Box::leak(Box::default()));
         Self {
             settings,
-            folder,
             complaint,
             pid: run.pid,
             scheduler: Mutex::new(Scheduler::new(settings, folder, complaint, run)),
@@ -176,8 +174,8 @@ impl Process {
     }
 
     #[cfg(feature = "tracing")]
-    pub fn last_number(&self) -> u32 {
-        self.with(|_, scheduler| scheduler.last_number)
+    pub fn folder_and_last_number(&self) -> (&'static Folder, u32) {
+        self.with(|_, scheduler| (scheduler.folder, scheduler.last_number))
     }
 
     fn with<T>(&self, work: impl FnOnce(&Undisturbed, &mut Scheduler) -> T) -> T {

@@ -36,7 +36,7 @@ const ASKED: &str = "requested";
 
 pub struct Scheduler {
     settings: &'static Settings,
-    folder: &'static Folder,
+    pub folder: &'static Folder,
     complaint: &'static Complaint,
     run: Run,
     pub automatic: bool,
