@@ -39,6 +39,12 @@ fn main() {
         "retainers",
         "paths --type Rc",
         "object --id 0x1000",
+        "export -o - --to v8",
+        "export -o - --to hprof",
+        "export -o - --to dot",
+        "export -o - --to dot --top 0",
+        "export -o - --to flamegraph --by holder",
+        "export -o - --to pprof",
     ] {
         let start = Instant::now();
         let mut cli = Command::new(env!("CARGO_BIN_EXE_heapsight"));
@@ -50,7 +56,7 @@ fn main() {
                 .unwrap()
                 .success()
         );
-        println!("{command:20}{:6.2} s", start.elapsed().as_secs_f64());
+        println!("{command:40}{:6.2} s", start.elapsed().as_secs_f64());
     }
 }
 

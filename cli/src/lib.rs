@@ -9,12 +9,14 @@
 //! | [`analysis`] | One module for each question. Returns data. |
 //! | [`gate`] | Baselines and budgets, and whether a run keeps to them. |
 //! | [`cargo`] | Runs cargo with the flags that give the best reports. |
+//! | [`export`] | Writes a snapshot in the formats of other tools. |
 //! | [`output`] | Prints a report as text, JSON, CSV or Markdown. |
 //! | [`commands`] | One file for each command: its flags, and how its data becomes a report. |
 
 pub mod analysis;
 pub mod cargo;
 pub mod commands;
+pub mod export;
 pub mod gate;
 pub mod graph;
 pub mod heap;

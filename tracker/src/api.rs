@@ -5,6 +5,7 @@ use std::fmt;
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 
+use heapsight_format::census::callers::Frames;
 use heapsight_format::{Census, Header, Profile, file};
 
 use crate::frozen::Order;
@@ -37,16 +38,32 @@ pub fn census() -> Census {
     mode::untracked(|| Census::of(&header, &profile))
 }
 
+/// The heap as a gzipped pprof profile, to answer a request such as `/debug/pprof/heap` with.
+///
+/// It has what `heapsight export --to pprof` writes. It costs as much as a snapshot, and blocks the
+/// calling thread meanwhile.
+pub fn pprof() -> Result<Vec<u8>, Error> {
+    let (header, profile) = request_profile()?;
+    mode::untracked(|| {
+        let mut bytes = Vec::new();
+        let written =
+            heapsight_format::pprof::write(&header, &profile, Frames::OutsideStd, &mut bytes);
+        written.map(|()| bytes).map_err(|error| Error::Failed(error.to_string()))
+    })
+}
+
 /// Empty when tracking is off or fails, with the cause as its gap.
 pub(crate) fn named_profile() -> (Header, Profile) {
-    let reply = request(Order::Census);
+    request_profile().unwrap_or_else(|error| {
+        let gaps = mode::untracked(|| vec![error.to_string()]);
+        (Header { gaps, ..Header::default() }, Profile::default())
+    })
+}
+
+fn request_profile() -> Result<(Header, Profile), Error> {
+    let bytes = request(Order::Census)?;
     mode::untracked(|| {
-        let read = |bytes: Vec<u8>| {
-            file::read_profile(&bytes[..]).map_err(|error| Error::Failed(error.to_string()))
-        };
-        reply.and_then(read).unwrap_or_else(|error| {
-            (Header { gaps: vec![error.to_string()], ..Header::default() }, Profile::default())
-        })
+        file::read_profile(&bytes[..]).map_err(|error| Error::Failed(error.to_string()))
     })
 }
 

@@ -38,7 +38,7 @@ mod settings;
 mod sys;
 
 pub use allocator::Tracker;
-pub use api::{Error, Stats, census, snapshot, stats};
+pub use api::{Error, Stats, census, pprof, snapshot, stats};
 pub use heapsight_format::Census;
 #[cfg(feature = "tracing")]
 pub use layer::{Layer, layer};

@@ -5,6 +5,7 @@ mod cargo;
 mod check;
 mod diff;
 mod dominators;
+mod export;
 mod flags;
 mod hierarchy;
 mod leaks;
@@ -79,6 +80,8 @@ enum Command {
     Baseline(baseline::Args),
     /// Compare runs with a baseline, and exit with 1 if they allocate more
     Check(check::Args),
+    /// Write a flame graph, or a file for another tool
+    Export(export::Args),
 }
 
 impl Cli {
@@ -101,6 +104,7 @@ impl Cli {
             Command::Diff(args) => args.flags.print(diff::report(&args)?),
             Command::Baseline(args) => baseline::run(&args),
             Command::Check(args) => check::run(&args),
+            Command::Export(args) => export::run(&args),
         }
     }
 }

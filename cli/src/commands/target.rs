@@ -51,7 +51,7 @@ pub fn id(address: u64) -> String {
     format!("{address:#x}")
 }
 
-fn address(text: &str) -> Result<u64> {
+pub fn address(text: &str) -> Result<u64> {
     let text = text.trim().to_lowercase().replace('_', "");
     let digits = text.strip_prefix("0x").unwrap_or(&text);
     u64::from_str_radix(digits, 16).context("an id is an address such as 0x55d0c0de1230")

@@ -43,14 +43,18 @@ impl<'a> Holding<'a> {
     /// The edges by which a node keeps blocks alive.
     #[inline]
     pub fn edges_of(&self, node: u32) -> impl Iterator<Item = &'a Edge> + Clone {
-        let is_unreached = self.reach.get(node as usize) == Some(&Reach::Unreached);
-        self.graph.edges_of(node as usize).iter().filter(move |edge| {
-            edge.kind.holds()
-                && match self.reach[edge.target.index()] {
-                    Reach::Task => false,
-                    reach => !is_unreached || reach == Reach::Unreached,
-                }
-        })
+        self.graph.edges_of(node as usize).iter().filter(move |edge| self.holds(node, edge))
+    }
+
+    /// Whether one of a node's edges keeps its target alive.
+    #[inline]
+    pub fn holds(&self, node: u32, edge: &Edge) -> bool {
+        edge.kind.holds()
+            && match self.reach[edge.target.index()] {
+                Reach::Task => false,
+                Reach::Unreached => true,
+                _ => self.reach.get(node as usize) != Some(&Reach::Unreached),
+            }
     }
 
     /// The node after the graph's own. It holds the roots, the unfinished tasks and the orphans.

@@ -2,12 +2,14 @@
 
 mod data;
 pub mod fields;
+mod file;
 mod prose;
 
 use std::io::{self, BufWriter, ErrorKind, Write};
 
 use anyhow::{Context, Result};
 use clap::ValueEnum;
+pub use file::OutputFile;
 use heapsight_format::text::Table;
 use heapsight_format::{Header, report};
 use serde::Serialize;

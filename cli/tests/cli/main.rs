@@ -2,6 +2,7 @@
 
 mod commands;
 mod diff;
+mod exports;
 mod formats;
 mod gate;
 mod holders;

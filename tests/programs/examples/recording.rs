@@ -17,6 +17,7 @@ fn main() {
         "growing" => growing(),
         "exit" => exit(),
         "census" => census(),
+        "pprof" => pprof(),
         "measure" => measure(),
         "secret" => secret(),
         "request" => println!("{:?}", heapsight::snapshot("asked").map(|path| path.is_file())),
@@ -121,6 +122,12 @@ fn census() {
     let held = blocks::<1001>(10);
     let change = heapsight::census().since(&before);
     print!("{change}");
+    black_box(held);
+}
+
+fn pprof() {
+    let held = blocks::<1001>(10);
+    std::io::Write::write_all(&mut std::io::stdout(), &heapsight::pprof().unwrap()).unwrap();
     black_box(held);
 }
 

@@ -6,6 +6,7 @@
 pub mod census;
 pub mod file;
 mod model;
+pub mod pprof;
 pub mod report;
 pub mod run_folder;
 pub mod text;

@@ -35,6 +35,32 @@ pub fn whole_stack<'a>(profile: &'a Profile, site: &Site) -> Vec<Cow<'a, Frame>>
     stack
 }
 
+/// Which frames an exported stack has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Frames {
+    /// The user's and the dependencies'. A stack that has neither is as [`callers`] gives it.
+    OutsideStd,
+    All,
+}
+
+impl Frames {
+    /// Innermost first. There is at least one.
+    pub fn of<'a>(self, profile: &'a Profile, site: &'a Site) -> Vec<Cow<'a, Frame>> {
+        let mut stack = match self {
+            Self::All => whole_stack(profile, site),
+            Self::OutsideStd => {
+                let outside = profile.frames_of(site).filter(|frame| frame.origin != Origin::Std);
+                outside.map(Cow::Borrowed).collect()
+            }
+        };
+        if stack.is_empty() {
+            stack = callers(profile, site);
+        }
+        stack.extend(site.cut.then(|| stand_in("(outer frames missing)".into())));
+        stack
+    }
+}
+
 /// The frames that a site of this depth is known by. A depth of 0 takes them all.
 pub fn innermost<T>(stack: &[T], depth: usize) -> &[T] {
     stack.get(..depth).filter(|_| depth > 0).unwrap_or(stack)

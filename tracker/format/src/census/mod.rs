@@ -152,7 +152,7 @@ impl SiteRow {
 
 /// Splits each site's figures among types. A live block has a type of its own; what was freed, and
 /// what was live at the peak, goes to the type that the site is known to allocate.
-fn shares(profile: &Profile) -> Vec<(usize, TypeId, Figures)> {
+pub fn shares(profile: &Profile) -> Vec<(usize, TypeId, Figures)> {
     let rest = |counts| Figures { live_blocks: 0, live_bytes: 0, ..Figures::from(counts) };
     let sites = profile.sites.iter().enumerate();
     let mut shares: Vec<_> = sites.map(|(n, site)| (n, site.type_id, rest(site.counts))).collect();

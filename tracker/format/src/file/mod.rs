@@ -10,7 +10,7 @@ mod records;
 mod sections;
 mod status;
 mod validate;
-mod wire;
+pub(crate) mod wire;
 
 #[cfg(test)]
 mod tests;

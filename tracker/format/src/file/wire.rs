@@ -5,7 +5,7 @@ use super::ReadError;
 pub(super) type Taken<T> = Result<T, ReadError>;
 
 /// A value that appends itself to bytes, and takes itself off their front.
-pub(super) trait Wire: Sized {
+pub(crate) trait Wire: Sized {
     fn put(&self, out: &mut Vec<u8>);
     fn take(input: &mut &[u8]) -> Taken<Self>;
 }

@@ -1,0 +1,184 @@
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+use clap::ValueEnum;
+use heapsight_format::census::callers::Frames;
+use heapsight_format::text::bytes;
+use heapsight_format::{BlockId, Header, Snapshot, pprof};
+
+use super::flags::{all_if_zero, existing_path};
+use super::target::{Target, address};
+use crate::export::{Figure, Objects, Stacks, dhat, dot, flame, folded, hprof, v8};
+use crate::heap::{Holders, Holding, block_at};
+use crate::input::{Choice, Source, graph_of};
+use crate::output::{Format, OutputFile, Report};
+
+const DEFAULT_TOP: usize = 60;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A snapshot, a run folder, or a folder of runs [default: $HEAPSIGHT_DIR, or heapsight-out]
+    path: Option<PathBuf>,
+    /// Which snapshot of the run: first, last, peak, a number or a label
+    #[arg(long, value_name = "SNAPSHOT")]
+    at: Option<Choice>,
+    /// The format to write
+    #[arg(long, value_name = "FORMAT", ignore_case = true)]
+    to: To,
+    /// The file to write; - for stdout
+    #[arg(long, short, value_name = "FILE")]
+    output: PathBuf,
+    /// For flamegraph and folded: what the stacks are made of [default: stack]
+    #[arg(long, ignore_case = true)]
+    by: Option<By>,
+    /// For flamegraph and folded: what the widths stand for [default: live-bytes]
+    #[arg(long, ignore_case = true)]
+    figure: Option<Figure>,
+    /// Keep the standard library's frames in allocation stacks
+    #[arg(long)]
+    all_frames: bool,
+    /// For dot: about how many blocks and roots to draw; 0 for all [default: 60]
+    #[arg(long, value_name = "N")]
+    top: Option<usize>,
+    /// For dot: draw the surroundings of the block at this address
+    #[arg(long, value_name = "ID", value_parser = address)]
+    id: Option<u64>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum To {
+    /// An SVG for a browser
+    Flamegraph,
+    /// Folded stacks, for speedscope, inferno and flamegraph.pl
+    Folded,
+    /// For `go tool pprof`, Pyroscope and Parca
+    Pprof,
+    /// For Valgrind's DHAT viewer
+    Dhat,
+    /// A .heapsnapshot for Chrome DevTools
+    V8,
+    /// For VisualVM and Eclipse MAT
+    Hprof,
+    /// For Graphviz
+    Dot,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum By {
+    /// The functions that allocated
+    #[value(alias = "site")]
+    Stack,
+    /// The path that holds each block
+    #[value(alias = "path")]
+    Holder,
+}
+
+pub fn run(args: &Args) -> Result<ExitCode> {
+    args.check()?;
+    let path = existing_path(args.path.as_deref())?;
+    let source = Source::find(&path, args.at.as_ref(), &Choice::Largest)?;
+    let snapshot = match args.needs_graph() {
+        true => source.snapshot()?,
+        false => {
+            let (header, profile) = source.profile()?;
+            Snapshot { header, profile, ..Snapshot::default() }
+        }
+    };
+    let spinner = source.spinner("Exporting");
+    let notes = export(args, &snapshot)?;
+    drop(spinner);
+    if !OutputFile::is_stdout(&args.output) {
+        tell(args, &source, &snapshot.header, notes)?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Returns what the user should know of the file.
+fn export(args: &Args, snapshot: &Snapshot) -> Result<Vec<String>> {
+    let Snapshot { header, profile, .. } = snapshot;
+    let frames = if args.all_frames { Frames::All } else { Frames::OutsideStd };
+    let figure = args.figure.unwrap_or_default();
+    let around = args.id.map(|address| block(snapshot, address)).transpose()?;
+    let holding = || graph_of(snapshot).map(Holding::of);
+    let objects = || holding().map(|holding| Objects::of(snapshot, holding));
+    let stacks = || match args.by {
+        Some(By::Holder) => holding()
+            .map(|holding| Stacks::by_holder(profile, &Holders::of(snapshot, &holding), figure)),
+        _ => Ok(Stacks::by_allocation(profile, frames, figure)),
+    };
+    let mut notes = Vec::new();
+    OutputFile::open(&args.output)?.write(|out| {
+        match args.to {
+            To::Flamegraph => flame::write(header, &stacks()?, figure, out)?,
+            To::Folded => folded::write(&stacks()?, out)?,
+            To::Pprof => pprof::write(header, profile, frames, out)?,
+            To::Dhat => dhat::write(header, profile, frames, out)?,
+            To::V8 => v8::write(&objects()?, frames, out)?,
+            To::Hprof => {
+                let excess = bytes(hprof::write(&objects()?, out)?);
+                notes.push(format!(
+                    "MAT gives each object a header, so it counts about {excess} more."
+                ));
+            }
+            To::Dot => {
+                let room = all_if_zero(args.top.unwrap_or(DEFAULT_TOP));
+                dot::write(&objects()?, around, room, out)?;
+            }
+        }
+        Ok(())
+    })?;
+    Ok(notes)
+}
+
+fn block(snapshot: &Snapshot, address: u64) -> Result<BlockId> {
+    let missing = || Target { type_name: None, id: Some(address) }.missing(snapshot.header.number);
+    block_at(&snapshot.blocks, address).map_or_else(missing, Ok)
+}
+
+fn tell(args: &Args, source: &Source, header: &Header, notes: Vec<String>) -> Result<()> {
+    let reader = match args.to {
+        To::Flamegraph => "a browser",
+        To::Folded => "speedscope, inferno or flamegraph.pl",
+        To::Pprof => "`go tool pprof`",
+        To::Dhat => "Valgrind's dh_view.html",
+        To::V8 => {
+            "the Memory panel of Chrome DevTools, which wants a name that ends in .heapsnapshot"
+        }
+        To::Hprof => "VisualVM or Eclipse MAT",
+        To::Dot => "Graphviz, as in `dot -Tsvg`",
+    };
+    let mut report = Report::on(source, header);
+    let wrote = format!("Wrote {}. Open it with {reader}.", args.output.display());
+    report.lines([wrote].into_iter().chain(notes));
+    report.print(Format::Text)
+}
+
+impl Args {
+    fn needs_graph(&self) -> bool {
+        matches!(self.to, To::V8 | To::Hprof | To::Dot) || self.by == Some(By::Holder)
+    }
+
+    /// Refuses a flag that would do nothing.
+    fn check(&self) -> Result<()> {
+        let by_holder = self.by == Some(By::Holder);
+        ensure!(
+            matches!(self.to, To::Flamegraph | To::Folded)
+                || (self.by, self.figure) == (None, None),
+            "--by and --figure are for --to flamegraph and --to folded"
+        );
+        ensure!(
+            self.to == To::Dot || (self.top, self.id) == (None, None),
+            "--top and --id are for --to dot"
+        );
+        ensure!(
+            !(self.all_frames && (by_holder || matches!(self.to, To::Hprof | To::Dot))),
+            "--all-frames is for exports that have allocation stacks"
+        );
+        ensure!(
+            !by_holder || self.figure.is_none_or(Figure::is_live),
+            "only live blocks have holders: use --figure live-bytes or live-blocks"
+        );
+        Ok(())
+    }
+}

@@ -1,0 +1,79 @@
+//! The JSON that Valgrind's DHAT viewer opens.
+
+use std::io::{self, Write};
+
+use heapsight_format::census::callers::Frames;
+use heapsight_format::text::printable;
+use heapsight_format::{Counts, Header, Profile};
+use serde_json::json;
+
+use super::Stacks;
+
+/// The viewer prints this first. It has no way to leave these figures out.
+const UNKNOWN: &str = "lifetimes are not recorded, and Max is a lower bound";
+
+pub fn write(
+    header: &Header,
+    profile: &Profile,
+    frames: Frames,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    // The viewer refuses a stack that comes twice. It branches from the first frame, so with the
+    // type there it shows each type's sites.
+    let mut stacks = Stacks::<Counts>::new();
+    for site in &profile.sites {
+        let allocated = &profile.types[site.type_id.index()];
+        let type_name = if allocated.known { &allocated.name } else { "(untyped)" };
+        let node = stacks.descend(0, [type_name]);
+        let node = stacks.descend(node, frames.of(profile, site).iter().map(ToString::to_string));
+        *stacks.value(node) += site.counts;
+    }
+
+    let names = stacks.names.iter().skip(1).map(String::as_str);
+    let peak = profile.timeline.iter().max_by_key(|sample| sample.live_bytes);
+    let peak = peak.filter(|sample| sample.live_bytes > header.totals.counts.live_bytes);
+    let front = json!({
+        "dhatFileVersion": 2,
+        "mode": "rust-heap",
+        "verb": "Allocated",
+        "bklt": true,
+        "bkacc": false,
+        "tu": "µs",
+        "Mtu": "s",
+        "tuth": 0,
+        "cmd": format!("{} ({UNKNOWN})", printable(&header.run.program)),
+        "pid": header.run.pid,
+        "tg": peak.map_or(header.taken, |sample| sample.at).ms() * 1000,
+        "te": header.taken.ms() * 1000,
+        "ftbl": Vec::from_iter(["[root]"].into_iter().chain(names)),
+    });
+    write!(out, "{},\"pps\":[", front.to_string().strip_suffix('}').unwrap_or_default())?;
+    let (mut stack, mut separator) = (Vec::new(), "");
+    for visit in stacks.walk().skip(1) {
+        stack.truncate(visit.depth - 1);
+        stack.push(visit.name_id);
+        if visit.own.total_blocks > 0 {
+            write!(out, "{separator}\n{}", point(visit.own, &stack))?;
+            separator = ",";
+        }
+    }
+    writeln!(out, "]}}")
+}
+
+/// Without `tl` the viewer shows lifetimes as NaN. With any number, it would show a wrong one.
+fn point(counts: &Counts, stack: &[u32]) -> serde_json::Value {
+    let (max_bytes, max_blocks) = (counts.total_bytes / counts.total_blocks, 1)
+        .max((counts.peak_bytes, counts.peak_blocks))
+        .max((counts.live_bytes, counts.live_blocks));
+    json!({
+        "tb": counts.total_bytes,
+        "tbk": counts.total_blocks,
+        "mb": max_bytes,
+        "mbk": max_blocks,
+        "gb": counts.peak_bytes,
+        "gbk": counts.peak_blocks,
+        "eb": counts.live_bytes,
+        "ebk": counts.live_blocks,
+        "fs": stack,
+    })
+}

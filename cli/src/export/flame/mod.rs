@@ -1,0 +1,95 @@
+//! A flame graph as one SVG file. It hangs from the top, so that a browser opens it at its root.
+
+use std::hash::BuildHasher;
+use std::io::{self, Write};
+
+use heapsight_format::text::{bytes, counted, percent, printable};
+use heapsight_format::{Header, report};
+use rustc_hash::FxBuildHasher;
+
+use super::{Figure, Stacks};
+
+/// A frame with a smaller share of the whole is left out, which bounds the size of the file.
+const NARROWEST_SHARE: u64 = 10_000;
+const HEADING_PIXELS: usize = 64;
+const ROW_PIXELS: usize = 18;
+
+const STYLE: &str = "\
+text { font: 12px system-ui, sans-serif; fill: #1c1917 }
+#heading { font-size: 15px; font-weight: 600 }
+#search, #frames svg { cursor: pointer }
+#search { text-anchor: end; text-decoration: underline }
+#frames rect { stroke: #fff }
+#frames svg:hover rect { stroke: #1c1917 }
+#frames .found rect { fill: #c4b5fd }
+#frames .above { opacity: 0.55 }";
+
+pub fn write(
+    header: &Header,
+    stacks: &Stacks<u64>,
+    figure: Figure,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    let sums = stacks.sums();
+    let whole = sums[0];
+    let mut shown = Vec::new();
+    // For each depth on the way here, where the next frame starts.
+    let mut starts = vec![0];
+    for visit in stacks.walk() {
+        let (start, size) = (starts[visit.depth], sums[visit.node as usize]);
+        starts.truncate(visit.depth);
+        starts.extend([start + size, start]);
+        if size > whole / NARROWEST_SHARE {
+            shown.push((visit.depth, visit.name, start, size));
+        }
+    }
+
+    let rows = shown.iter().map(|frame| frame.0 + 1).max().unwrap_or(0);
+    let height = HEADING_PIXELS + (rows + 1) * ROW_PIXELS;
+    let (meaning, spell) = describe(figure);
+    let title = escaped(&report::title(header, None));
+    writeln!(
+        out,
+        r##"<?xml version="1.0" encoding="UTF-8"?>
+<svg xmlns="http://www.w3.org/2000/svg" width="100%" height="{height}">
+<title>{title}</title>
+<style>{STYLE}</style>
+<rect width="100%" height="100%" fill="#fff"/>
+<text id="heading" x="1%" y="26">{meaning}: {}</text>
+<text x="1%" y="48">{title}</text>
+<text id="search" x="99%" y="26">Search</text>
+<svg id="frames" x="1%" y="{HEADING_PIXELS}" width="98%">"##,
+        spell(whole),
+    )?;
+    let share = |part: u64| part as f64 * 100.0 / whole as f64;
+    for (depth, name, start, size) in shown {
+        let (x, y, width) = (share(start), depth * ROW_PIXELS, share(size));
+        // A name has the same colour in every graph.
+        let hash = FxBuildHasher.hash_one(name);
+        let (hue, lightness) = (12 + hash % 40, 68 + hash / 40 % 10);
+        let (name, figures) = (escaped(name), format!("{}, {}", spell(size), percent(size, whole)));
+        // An inner `svg` clips its text.
+        writeln!(
+            out,
+            r#"<svg x="{x:.4}%" y="{y}" width="{width:.4}%" height="{ROW_PIXELS}" data-start="{start}" data-size="{size}"><title>{name} ({figures})</title><rect width="100%" height="100%" fill="hsl({hue},90%,{lightness}%)"/><text x="4" y="13">{name}</text></svg>"#
+        )?;
+    }
+    writeln!(out, "</svg>\n<script><![CDATA[\n{}]]></script>\n</svg>", include_str!("zoom.js"))
+}
+
+fn describe(figure: Figure) -> (&'static str, fn(u64) -> String) {
+    let blocks = |count| counted(count, "block");
+    match figure {
+        Figure::LiveBytes => ("Live", bytes),
+        Figure::LiveBlocks => ("Live", blocks),
+        Figure::TotalBytes => ("Allocated since the start", bytes),
+        Figure::TotalBlocks => ("Allocated since the start", blocks),
+        Figure::PeakBytes => ("Live at the peak", bytes),
+    }
+}
+
+/// Text for the content of an element. XML has no way to write the last two characters.
+fn escaped(text: &str) -> String {
+    let text = printable(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+    text.replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
+}

@@ -1,0 +1,18 @@
+//! A snapshot in the formats of other tools. pprof's is in `heapsight_format`, since programs write it too.
+//!
+//! The formats of single blocks are written from [`Objects`], and those of stacks from [`Stacks`].
+
+pub mod dhat;
+pub mod dot;
+pub mod flame;
+pub mod folded;
+pub mod hprof;
+mod objects;
+mod stacks;
+pub mod v8;
+
+pub use objects::Objects;
+pub use stacks::{Figure, Stacks};
+
+/// Numbers distinct items in the order in which they are met.
+type Numbering<T> = indexmap::IndexSet<T, rustc_hash::FxBuildHasher>;

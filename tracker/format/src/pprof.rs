@@ -1,0 +1,188 @@
+//! A profile as pprof's gzipped `profile.proto`, which both the program and the CLI write.
+
+use std::borrow::Cow;
+use std::collections::{BTreeMap, HashMap};
+use std::hash::Hash;
+use std::io::{self, Write};
+
+use flate2::Compression;
+use flate2::write::GzEncoder;
+
+use crate::census::callers::Frames;
+use crate::census::{Figures, shares};
+use crate::file::wire::Wire;
+use crate::text::printable;
+use crate::{Frame, Header, Profile, report};
+
+/// Named and ordered as in Go's heap profiles, which is how Pyroscope and Parca know them.
+const SAMPLE_TYPES: [(&str, &str); 4] = [
+    ("alloc_objects", "count"),
+    ("alloc_space", "bytes"),
+    ("inuse_objects", "count"),
+    ("inuse_space", "bytes"),
+];
+const MAPPING_ID: u64 = 1;
+
+/// Writes one sample for each stack, type and span.
+pub fn write(
+    header: &Header,
+    profile: &Profile,
+    frames: Frames,
+    out: impl Write,
+) -> io::Result<()> {
+    let mut encoder = Encoder::default();
+    encoder.string("");
+    encoder.describe(header);
+    encoder.mapping(header, profile);
+
+    let mut locations = Numbering::default();
+    let stacks = profile.sites.iter().map(|site| frames.of(profile, site).into_iter());
+    let stacks: Vec<Vec<_>> =
+        stacks.map(|stack| stack.map(|frame| locations.number(frame) + 1).collect()).collect();
+    let mut samples = BTreeMap::<_, Figures>::new();
+    for (site, type_id, figures) in shares(profile) {
+        *samples.entry((&stacks[site], type_id, profile.sites[site].span)).or_default() += figures;
+    }
+    for ((stack, type_id, span), figures) in samples {
+        let mut spans: Vec<_> = profile.span_names(span).collect();
+        spans.reverse();
+        let path = spans.join(" > ");
+        let of_span = spans.last().map(|&name| [("span", name), ("span_path", &path)]);
+        let labels = [("type", profile.type_name(type_id))];
+        encoder.sample(stack, figures, labels.into_iter().chain(of_span.into_iter().flatten()));
+    }
+    encoder.locations(&locations.items);
+
+    let mut out = GzEncoder::new(out, Compression::default());
+    let table = encoder.strings.items.iter();
+    let message = table.fold(encoder.message, |message, text| message.bytes(6, text.as_bytes()));
+    out.write_all(&message.0)?;
+    out.finish().map(drop)
+}
+
+/// The `Profile` message, but for its table of strings. Numbers of fields are those of `profile.proto`.
+#[derive(Default)]
+struct Encoder {
+    message: Message,
+    strings: Numbering<String>,
+}
+
+impl Encoder {
+    fn describe(&mut self, header: &Header) {
+        SAMPLE_TYPES.into_iter().for_each(|names| self.value_type(1, names));
+        // Every byte is counted: nothing is sampled.
+        self.value_type(11, ("space", "bytes"));
+        let taken_us = header.run.started_us.saturating_add(header.taken.ms() * 1000);
+        let mut rest = Message::default().number(9, taken_us.saturating_mul(1000)).number(12, 1);
+        let gaps = header.gaps.iter().map(|gap| report::gap(gap));
+        for comment in [report::title(header, None)].into_iter().chain(gaps) {
+            rest = rest.number(13, self.string(&comment));
+        }
+        rest = rest.number(14, self.string("inuse_space"));
+        self.message.0.extend(rest.0);
+    }
+
+    fn value_type(&mut self, field: u64, (name, unit): (&str, &str)) {
+        let value_type =
+            Message::default().number(1, self.string(name)).number(2, self.string(unit));
+        self.add(field, value_type);
+    }
+
+    /// It says that every location has its names, so that pprof does not look for the binary.
+    fn mapping(&mut self, header: &Header, profile: &Profile) {
+        let build_id = profile.modules.iter().take(1).flat_map(|executable| &executable.build_id);
+        let build_id: String = build_id.map(|byte| format!("{byte:02x}")).collect();
+        let mapping = Message::default()
+            .number(1, MAPPING_ID)
+            .number(5, self.string(&header.run.program))
+            .number(6, self.string(&build_id));
+        self.add(3, (7..=9).fold(mapping, |mapping, has_names| mapping.number(has_names, 1)));
+    }
+
+    fn sample<'a>(
+        &mut self,
+        stack: &[u64],
+        figures: Figures,
+        labels: impl IntoIterator<Item = (&'a str, &'a str)>,
+    ) {
+        let Figures { total_blocks, total_bytes, live_blocks, live_bytes, .. } = figures;
+        let values = [total_blocks, total_bytes, live_blocks, live_bytes];
+        let mut sample = Message::default().packed(1, stack).packed(2, &values);
+        for (key, text) in labels {
+            let label = Message::default().number(1, self.string(key)).number(2, self.string(text));
+            sample = sample.bytes(3, &label.0);
+        }
+        self.add(2, sample);
+    }
+
+    fn locations(&mut self, frames: &[Cow<Frame>]) {
+        let mut functions = Numbering::default();
+        for (id, frame) in (1..).zip(frames) {
+            let function = functions.number((&frame.function, frame.file.as_deref())) + 1;
+            let line =
+                Message::default().number(1, function).number(2, frame.line.unwrap_or(0).into());
+            self.add(4, Message::default().number(1, id).number(2, MAPPING_ID).bytes(4, &line.0));
+        }
+        for (id, (name, file)) in (1..).zip(functions.items) {
+            // With a `system_name`, pprof would take the name for C++ and cut out its brackets.
+            let function = Message::default().number(1, id).number(2, self.string(name));
+            let function = function.number(4, self.string(file.unwrap_or_default()));
+            self.add(5, function);
+        }
+    }
+
+    fn add(&mut self, field: u64, part: Message) {
+        self.message = std::mem::take(&mut self.message).bytes(field, &part.0);
+    }
+
+    /// pprof prints names to the terminal as they are.
+    fn string(&mut self, text: &str) -> u64 {
+        self.strings.number(printable(text).into())
+    }
+}
+
+/// An encoded protocol buffer.
+#[derive(Default)]
+struct Message(Vec<u8>);
+
+impl Message {
+    fn number(mut self, field: u64, value: u64) -> Self {
+        (field << 3).put(&mut self.0);
+        value.put(&mut self.0);
+        self
+    }
+
+    fn bytes(mut self, field: u64, bytes: &[u8]) -> Self {
+        (field << 3 | 2).put(&mut self.0);
+        (bytes.len() as u64).put(&mut self.0);
+        self.0.extend(bytes);
+        self
+    }
+
+    fn packed(self, field: u64, values: &[u64]) -> Self {
+        let mut bytes = Vec::new();
+        values.iter().for_each(|value| value.put(&mut bytes));
+        self.bytes(field, &bytes)
+    }
+}
+
+/// Numbers distinct items from 0, in the order in which they are met.
+struct Numbering<T> {
+    items: Vec<T>,
+    numbers: HashMap<T, u64>,
+}
+
+impl<T> Default for Numbering<T> {
+    fn default() -> Self {
+        Self { items: Vec::new(), numbers: HashMap::new() }
+    }
+}
+
+impl<T: Clone + Eq + Hash> Numbering<T> {
+    fn number(&mut self, item: T) -> u64 {
+        *self.numbers.entry(item).or_insert_with_key(|item| {
+            self.items.push(item.clone());
+            self.items.len() as u64 - 1
+        })
+    }
+}
