@@ -7,6 +7,7 @@ mod gate;
 mod graph;
 mod holders;
 mod locals;
+mod readers;
 mod recording;
 mod reports;
 mod resident;
