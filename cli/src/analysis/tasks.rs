@@ -4,9 +4,9 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, VecDeque};
 
 use heapsight_format::census::callers::callers;
-use heapsight_format::{Frame, Snapshot, Task, TaskState};
+use heapsight_format::{BlockId, Frame, Snapshot, Task, TaskState};
 
-use crate::heap::{Amount, Holders, Holding};
+use crate::heap::{Amount, Holders, Holding, Step};
 
 /// The tasks that run one function and are in one state at one `.await`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -43,7 +43,7 @@ pub fn tasks(snapshot: &Snapshot, holding: &Holding, holders: &Holders) -> Vec<T
         let place = place.map(|frame| (&frame.function, &frame.file, frame.line));
         groups.entry((function, task.state, place, holder)).or_default().push(task);
     }
-    let retained = retained(snapshot, holding, groups.values());
+    let retained = retained(snapshot, holding, holders, groups.values());
     let describe = |(((function, state, _, holder), mut tasks), retained): (
         ((&String, _, _, Option<&String>), Vec<&Task>),
         _,
@@ -104,16 +104,22 @@ pub fn waiting_at(frame: &Frame) -> String {
 fn retained<'a>(
     snapshot: &Snapshot,
     holding: &Holding,
+    holders: &Holders,
     groups: impl ExactSizeIterator<Item = &'a Vec<&'a Task>>,
 ) -> Vec<Amount> {
     let mut retained = vec![Amount::default(); groups.len()];
     if retained.is_empty() {
         return retained;
     }
-    let mut marks = vec![UNSEEN; holding.top() as usize];
-    let mut is_task = vec![false; snapshot.blocks.len()];
-    let mut pending = VecDeque::from_iter(snapshot.blocks.len() as u32..holding.top());
-    marks[snapshot.blocks.len()..].fill(NOT_ONE_GROUPS);
+    // Only what has its path through a task can be retained by tasks.
+    let mut first_marks = vec![NOT_ONE_GROUPS];
+    for (_, holder) in holders.iter().skip(1) {
+        let is_task = matches!(holder.step, Step::Task(_));
+        first_marks.push(if is_task { UNSEEN } else { first_marks[holder.parent.index()] });
+    }
+    let all = (0..snapshot.blocks.len()).map(BlockId::new);
+    let mut marks: Vec<_> = all.map(|block| first_marks[holders.home_of(block).index()]).collect();
+    let (mut is_task, mut pending) = (vec![false; marks.len()], VecDeque::new());
     for (group, tasks) in (0..).zip(groups) {
         for task in tasks {
             (marks[task.block.index()], is_task[task.block.index()]) = (group, true);
