@@ -96,6 +96,7 @@ impl Sketch {
         snapshot.header.totals.typed_bytes = snapshot.header.totals.counts.live_bytes;
         snapshot.header.run.program = "app".into();
         snapshot.header.level = Level::Full;
+        snapshot.header.has_graph = true;
         Snapshot { graph: Some(graph), ..snapshot }
     }
 

@@ -56,6 +56,16 @@ fn a_holder_that_changes_its_name_is_the_same_holder() {
 }
 
 #[test]
+fn a_run_that_was_killed_is_judged_by_its_last_graph() {
+    let mut snapshots = growing([1]);
+    snapshots.push(service(2, "app::LOG", Trigger::Signal));
+    let mut last = Snapshot { graph: None, ..service(3, "app::LOG", Trigger::Memory) };
+    last.header.has_graph = false;
+    let runs = Runs::of(snapshots.into_iter().chain([last]));
+    assert_eq!(runs.rows("suspects --top 1", FIELDS), ["growth app::LOG 2097216 1048576"]);
+}
+
+#[test]
 fn a_peak_is_no_baseline_and_shows_no_leak() {
     let runs = Runs::of([service(1, "app::LOG", Trigger::Peak)].into_iter().chain(growing([2])));
     assert_eq!(runs.rows("suspects", FIELDS), ["large-holder app::CACHE 104857664 null"]);

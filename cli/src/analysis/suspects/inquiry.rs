@@ -1,5 +1,5 @@
-//! Which snapshots of a run to judge. A *settled* one was taken by the clock or on request: at a peak
-//! some value is half dropped, and at the exit `main`'s locals are gone.
+//! Which snapshots of a run to judge. A *settled* one shows the program at work: at a peak some value
+//! is half dropped, and at the exit `main`'s locals are gone.
 
 use std::panic::resume_unwind;
 use std::thread::{self, JoinHandle};
@@ -39,10 +39,14 @@ impl Inquiry {
     /// `subject` and `baseline` are the user's choices, if any, among the run's snapshots.
     pub fn new(run: &Run, subject: Option<&Source>, baseline: Option<&Source>) -> Self {
         let last_number = run.snapshots.last().map(|(_, header)| header.number);
-        let all: Vec<Chosen> = (run.snapshots.iter().cloned())
+        let whole_run: Vec<Chosen> = (run.snapshots.iter().cloned())
             .map(|(path, header)| (Source { path, last_number }, header))
             .collect();
-        let find = |source: &Source| all.iter().find(|(other, _)| other.path == source.path);
+        let find = |source: &Source| whole_run.iter().find(|(other, _)| other.path == source.path);
+        // Near its memory limit, a program writes snapshots that have no graph.
+        let has_graphs = whole_run.iter().any(|it| it.1.has_graph);
+        let all: Vec<_> =
+            whole_run.iter().filter(|it| it.1.has_graph == has_graphs).cloned().collect();
         let largest = all.iter().max_by_key(|it| live(it)).expect("a run has a snapshot");
         let chosen = subject.and_then(find);
         let subject = chosen.unwrap_or_else(|| most_telling(&all, largest));
@@ -168,7 +172,7 @@ fn most_telling<'a>(all: &'a [Chosen], largest: &'a Chosen) -> &'a Chosen {
 }
 
 fn is_settled((_, header): &Chosen) -> bool {
-    matches!(header.trigger, Trigger::Interval | Trigger::Request)
+    !matches!(header.trigger, Trigger::Peak | Trigger::Exit)
 }
 
 fn live((_, header): &Chosen) -> u64 {

@@ -55,16 +55,13 @@ fn fragmentation(now: &Survey, before: Option<&Header>) -> Option<Suspect> {
     let culprit = now.survivors.iter().filter(|it| it.live.blocks >= 32).max_by_key(|it| kept(it));
     let Some(survivors) = culprit.filter(|it| kept(it) >= free / 4) else {
         // A heap that is being taken apart is bound to be empty.
-        return matches!(now.header.trigger, Trigger::Interval | Trigger::Request).then(|| {
-            Suspect {
-                path: "(free memory in the allocator)".into(),
-                bytes: free,
-                growth_bytes: before.map(|before| change(free, free_bytes(before))),
-                cause: "This was freed, but the allocator has not given it back to the system."
-                    .into(),
-                score: 0.05 * free as f64,
-                ..suspect
-            }
+        return (!matches!(now.header.trigger, Trigger::Peak | Trigger::Exit)).then(|| Suspect {
+            path: "(free memory in the allocator)".into(),
+            bytes: free,
+            growth_bytes: before.map(|before| change(free, free_bytes(before))),
+            cause: "This was freed, but the allocator has not given it back to the system.".into(),
+            score: 0.05 * free as f64,
+            ..suspect
         });
     };
     Some(Suspect {
