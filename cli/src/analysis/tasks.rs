@@ -44,10 +44,8 @@ pub fn tasks(snapshot: &Snapshot, holding: &Holding, holders: &Holders) -> Vec<T
         groups.entry((function, task.state, place, holder)).or_default().push(task);
     }
     let retained = retained(snapshot, holding, holders, groups.values());
-    let describe = |(((function, state, _, holder), mut tasks), retained): (
-        ((&String, _, _, Option<&String>), Vec<&Task>),
-        _,
-    )| {
+    let rows = groups.into_iter().zip(retained).map(|((key, mut tasks), retained)| {
+        let (function, state, _, holder) = key;
         let born = |task: &Task| blocks.born[task.block.index()];
         tasks.sort_by_key(|task| born(task));
         let (oldest, middle) = (tasks[0], tasks[tasks.len() / 2]);
@@ -65,8 +63,8 @@ pub fn tasks(snapshot: &Snapshot, holding: &Holding, holders: &Holders) -> Vec<T
             median_age_ms: age_ms(middle),
             oldest_age_ms: age_ms(oldest),
         }
-    };
-    let mut rows: Vec<_> = groups.into_iter().zip(retained).map(describe).collect();
+    });
+    let mut rows: Vec<_> = rows.collect();
     rows.sort_by_key(|row| Reverse(row.retained.bytes));
     rows
 }
