@@ -7,10 +7,13 @@ use std::env;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result, ensure};
 pub use arguments::Arguments;
 use serde::Deserialize;
+use signal_hook::consts::SIGINT;
 
 /// The programs write their runs to `runs`. What is built stays apart from the user's own builds.
 pub fn run(command: &str, mut arguments: Arguments, runs: &Path) -> Result<ExitStatus> {
@@ -26,7 +29,13 @@ pub fn run(command: &str, mut arguments: Arguments, runs: &Path) -> Result<ExitS
     cargo.args(["--config", &setting("build.rustc-wrapper", &env::current_exe()?)?]);
     cargo.env(rustc::OUTER_WRAPPER, env::var_os("RUSTC_WRAPPER").unwrap_or_default());
     cargo.env_remove("RUSTC_WRAPPER").env("HEAPSIGHT_DIR", runs).env("HEAPSIGHT_QUIET", "on");
-    cargo.args(arguments.words()).status().context("cannot start cargo")
+
+    // Ctrl-C ends the program, and we stay to report on it.
+    let has_ended = Arc::new(AtomicBool::new(false));
+    signal_hook::flag::register_conditional_default(SIGINT, Arc::clone(&has_ended))?;
+    let status = cargo.args(arguments.words()).status().context("cannot start cargo");
+    has_ended.store(true, Ordering::SeqCst);
+    status
 }
 
 /// As a shell gives it.

@@ -7,7 +7,7 @@ use heapsight_format::text::{Table, Weight, counted, shell_word};
 use serde::Serialize;
 
 use super::flags::existing_path;
-use crate::gate::{Amounts, Baseline, Capture, Figure, capture};
+use crate::gate::{Amounts, Baseline, Capture, Figure, Repeats, capture};
 use crate::input::{Choice, Run};
 use crate::output::{Format, Report};
 
@@ -107,6 +107,6 @@ impl Runs {
             false if self.at.is_some() => vec![Run::find(&path)?],
             false => vec![Run::alone(&path)?],
         };
-        Ok((path, capture(runs, self.at.as_ref())?))
+        Ok((path, capture(runs, self.at.as_ref(), Repeats::Newest)?))
     }
 }

@@ -13,7 +13,7 @@ use super::check::{Check, Options};
 use super::flags::{Flags, default_path};
 use super::{baseline, summary};
 use crate::cargo::{self, Arguments};
-use crate::gate::capture;
+use crate::gate::{Repeats, capture};
 use crate::input::Run;
 
 /// Runs cargo with the debug info and flags that give the best reports, in a build folder of its own.
@@ -79,9 +79,11 @@ impl CargoCli {
             (Some(check), Some(path), _) => {
                 let update = arguments
                     .spelled(&self.command, &format!("--save-baseline {}", path_word(path)));
-                check.judge(capture(runs, None)?, &folder, update)
+                check.judge(capture(runs, None, Repeats::Largest)?, &folder, update)
             }
-            (_, _, Some(path)) => baseline::save(capture(runs, None)?, path, self.options.format),
+            (_, _, Some(path)) => {
+                baseline::save(capture(runs, None, Repeats::Largest)?, path, self.options.format)
+            }
             _ => self.summarise(runs, status.success()).map(|()| own_status),
         }
     }
@@ -93,7 +95,7 @@ impl CargoCli {
         let folder = largest.and_then(|(path, _)| path.parent()).unwrap_or(Path::new("."));
         let mut report = summary::report(&summary::Args { flags: Flags::on(folder) })?;
         if has_succeeded {
-            let figures = capture(runs, None)?.figures;
+            let figures = capture(runs, None, Repeats::Largest)?.figures;
             if figures.entries().any(|(subject, _)| subject.measurement.is_some()) {
                 report.append(baseline::figures("Recorded measurements:".into(), &figures));
             }

@@ -1,5 +1,7 @@
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::ptr;
 
 use anyhow::{Result, ensure};
 use heapsight_format::report::path_word;
@@ -9,7 +11,9 @@ use serde_json::{Map, Value};
 
 use super::baseline::{DEFAULT_FILE, Runs};
 use super::flags::all_if_zero;
-use crate::gate::{Baseline, Budgets, Capture, Culprit, Figure, Gate, Percent, Status, Verdict};
+use crate::gate::{
+    Baseline, Budgets, Capture, Culprit, Figure, Gate, Percent, Status, Subject, Verdict,
+};
 use crate::output::fields::Site;
 use crate::output::{Format, Report};
 
@@ -105,7 +109,7 @@ impl<'a> Check<'a> {
     /// `update` is the command that would make this capture the baseline.
     pub fn judge(&self, capture: Capture, runs: &Path, update: String) -> Result<ExitCode> {
         let mut verdict = Verdict::of(&self.baseline, &capture.figures, &self.budgets)?;
-        verdict.gates.sort_by_key(|gate| (gate.status, gate.subject, gate.scope.clone()));
+        verdict.gates.sort_by_key(|gate| (gate.status, group(gate)));
         let [failed, improved] = [Status::Failed, Status::Improved].map(|it| verdict.count(it));
         let limits = counted(verdict.gates.len() as u64, "limit");
         let mut report = Report::titled(format!(
@@ -121,8 +125,8 @@ impl<'a> Check<'a> {
         let top = all_if_zero(self.options.top);
         report.table(gates_table(&verdict.gates, (failed + improved).saturating_add(top)));
         let failures = &verdict.gates[..failed];
-        for group in failures.chunk_by(|a, b| (a.subject, &a.scope) == (b.subject, &b.scope)) {
-            report.table(culprits_table(group, top));
+        for gates in failures.chunk_by(|a, b| group(a) == group(b)) {
+            report.table(culprits_table(gates, top));
         }
         let advice = match (failed, improved) {
             (1.., _) => Some("If this growth is intended, update the baseline and any budget:"),
@@ -171,18 +175,18 @@ fn culprits_table(gates: &[Gate], top: usize) -> Table {
     figures.dedup();
     let headings = Vec::from_iter(figures.iter().map(Figure::to_string));
     let headings = Vec::from_iter(headings.iter().map(String::as_str));
-    let mut table = Table::new(&headings, &["Type", &format!("Sites in {}", name(&gates[0]))]);
+    let what = if gates[0].has_grown { "Sites that grew" } else { "Largest sites" };
+    let mut table = Table::new(&headings, &["Type", &format!("{what} in {}", name(&gates[0]))]);
 
-    let mut shown: Vec<&Culprit> = Vec::new();
-    for culprit in gates.iter().flat_map(|gate| gate.culprits.iter().take(top)) {
-        let is_same =
-            |other: &&Culprit| other.lines.iter().any(|&it| std::ptr::eq(it, culprit.lines[0]));
-        if shown.iter().any(is_same) {
-            continue;
-        }
-        shown.push(culprit);
-        let mut cells =
-            Vec::from_iter(figures.iter().map(|&it| signed(culprit.growth(it), it.spelling())));
+    let cell = |culprit: &Culprit, figure: Figure| match gates[0].has_grown {
+        true => signed(culprit.growth(figure), figure.spelling()),
+        false => figure.spelling()(culprit.now.or_zero(figure)),
+    };
+    // A site that is to blame for several figures has the same lines in each, in another order.
+    let mut shown = HashSet::new();
+    let is_first = |it: &&Culprit| shown.insert(it.lines.iter().map(|&it| ptr::from_ref(it)).min());
+    for culprit in gates.iter().flat_map(|gate| gate.culprits.iter().take(top)).filter(is_first) {
+        let mut cells = Vec::from_iter(figures.iter().map(|&figure| cell(culprit, figure)));
         let mut type_name = culprit.type_name.to_owned();
         for line in culprit.lines.iter().take(LINES_SHOWN) {
             let mut place = line.frame.to_string();
@@ -231,6 +235,11 @@ fn row<'a>(gate: &'a Gate, top: usize) -> Row<'a> {
         status: gate.status,
         sites: sites.collect(),
     }
+}
+
+/// Failures with the same key share a table of sites.
+fn group<'a>(gate: &Gate<'a>) -> (Subject<'a>, Option<String>, bool) {
+    (gate.subject, gate.scope.clone(), !gate.has_grown)
 }
 
 fn name(gate: &Gate) -> String {

@@ -174,7 +174,8 @@ impl TryFrom<Value> for Limit {
             Some(amount) => (Self::More, amount),
             None => (Self::AtMost, text.as_str()),
         };
-        let amount = amount.trim().replace('_', "").parse::<ByteSize>().ok();
+        let amount =
+            amount.replace(|c: char| c == '_' || c.is_whitespace(), "").parse::<ByteSize>().ok();
         amount.map(|amount| make(amount.as_u64())).with_context(|| {
             format!(r#"{value} is not a limit such as 1000, "64 MiB", "+10" or "+5%""#)
         })

@@ -23,8 +23,16 @@ pub struct Capture {
     pub notes: Vec<String>,
 }
 
-/// Takes each program and each measurement from its newest run: from the final snapshot, or that `at` names.
-pub fn capture(runs: Vec<Run>, at: Option<&Choice>) -> Result<Capture> {
+/// Which of a program's runs stands for it.
+#[derive(Clone, Copy)]
+pub enum Repeats {
+    Newest,
+    /// For runs that one command made, in no fixed order: the one that allocated most.
+    Largest,
+}
+
+/// Takes each measurement from its newest run, and each process from its final snapshot or that `at` names.
+pub fn capture(runs: Vec<Run>, at: Option<&Choice>, repeats: Repeats) -> Result<Capture> {
     let mut capture = Capture { figures: Baseline::default(), notes: Vec::new() };
     let (found, programs) = (runs.len(), runs::current(runs));
     let stale = found - programs.values().map(Vec::len).sum::<usize>();
@@ -33,8 +41,15 @@ pub fn capture(runs: Vec<Run>, at: Option<&Choice>) -> Result<Capture> {
         capture.notes.push(format!("Left out {runs} of an earlier build."));
     }
     for (name, processes) in programs {
-        let mut wholes = processes.iter().filter(|process| process.is_whole);
-        let (whole, others) = (wholes.next(), wholes.count());
+        let wholes = Vec::from_iter(processes.iter().filter(|process| process.is_whole));
+        let size = |process: &&&Process| {
+            let counts = process.last().totals.counts;
+            (counts.total_blocks, counts.total_bytes)
+        };
+        let (whole, which) = match repeats {
+            Repeats::Newest => (wholes.first().copied(), "the newest"),
+            Repeats::Largest => (wholes.iter().max_by_key(size).copied(), "the largest"),
+        };
         let mut program = Program {
             build: Build::of(whole.unwrap_or(&processes[0]).last()),
             process: None,
@@ -46,11 +61,13 @@ pub fn capture(runs: Vec<Run>, at: Option<&Choice>) -> Result<Capture> {
             capture.notes.extend(gaps);
             program.process = Some(of_process(&snapshot));
         }
-        if others > 0 {
-            capture.notes.push(format!("{name} ran {} times; this is the newest.", others + 1));
+        if wholes.len() > 1 {
+            capture.notes.push(format!("{name} ran {} times; this is {which}.", wholes.len()));
         }
         if program.process.is_some() || !program.measurements.is_empty() {
             capture.figures.programs.insert(name, program);
+        } else {
+            capture.notes.push(format!("{name} ran in a test, and recorded no measurement."));
         }
     }
     Ok(capture)

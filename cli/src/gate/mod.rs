@@ -20,6 +20,6 @@ mod verdict;
 
 pub use baseline::{Account, Baseline, Build, Line, Subject};
 pub use budgets::{Budgets, Percent};
-pub use capture::{Capture, capture};
+pub use capture::{Capture, Repeats, capture};
 pub use figure::{Amounts, Figure};
 pub use verdict::{Culprit, Gate, Status, Verdict};

@@ -28,6 +28,8 @@ pub struct Gate<'a> {
     pub status: Status,
     /// Of a failure, those that account for most come first.
     pub culprits: Vec<Culprit<'a>>,
+    /// Whether they are to blame for having grown, and not for their size.
+    pub has_grown: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -179,13 +181,16 @@ impl<'a> Case<'a> {
             limit,
             status: if now < floor { Status::Improved } else { Status::Passed },
             culprits: Vec::new(),
+            has_grown: false,
         };
         if now > limit {
             let figure = if lacks_sites { Figure::TotalBytes } else { figure };
             // Where the baseline is over the limit too, or no site grew, the largest are to blame.
             let old = self.old.filter(|_| before.is_some_and(|before| before <= limit));
-            let found = [old, None].into_iter().map(|old| self.culprits(old, figure, of));
-            gate.culprits = found.into_iter().find(|it| !it.is_empty()).unwrap_or_default();
+            let grown = old.map(|old| self.culprits(Some(old), figure, of));
+            let grown = grown.filter(|culprits| !culprits.is_empty());
+            gate.has_grown = grown.is_some();
+            gate.culprits = grown.unwrap_or_else(|| self.culprits(None, figure, of));
             gate.status = Status::Failed;
         }
         Ok(Some(gate))

@@ -98,6 +98,8 @@ fn budgets_tighten_loosen_and_ignore() {
     ] {
         budgeted(&runs, budgets, status);
     }
+    let report = budgeted(&runs, "gate = []\n[[budget]]\ntotal_blocks = 5", 1);
+    assert!(report.contains("Largest sites") && report.contains(" 1,000  "), "{report}");
 }
 
 #[test]
