@@ -7,7 +7,7 @@ use std::process::{Command, Output};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::support::{Build, Program, cargo_heapsight, cli, row};
+use crate::support::{Build, Program, cargo_heapsight, cli, example, row};
 
 const SOURCE: &str = include_str!("../programs/examples/gated.rs");
 const PLACE_OF_CLONE: &str = "// A clone goes here.";
@@ -120,6 +120,17 @@ fn unchanged_code_passes_and_a_clone_is_named() {
         assert_eq!(culprit["site"]["line"], line);
     }
     assert!(!project.0.join("target").exists());
+}
+
+#[test]
+fn a_doctest_is_no_program_to_gate() {
+    let folder = TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let doctest = folder.path().join("rust_out");
+    fs::hard_link(example("gated", Build::Dev), &doctest).unwrap();
+    let run = Program::at(&doctest).arg("single").run();
+    let rows = run.json(&["baseline"])["rows"].take();
+    assert_eq!(rows.as_array().unwrap().len(), 1, "{rows}");
+    assert_eq!(rows[0]["measurement"], "orders");
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! What a run says about the program that it is a run of.
 
+use std::path::Path;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use heapsight_format::{Build, Run};
@@ -18,8 +19,7 @@ impl Executable {
             target: env!("HEAPSIGHT_TARGET").into(),
             profile: env!("HEAPSIGHT_PROFILE").into(),
             built_us: path.metadata().and_then(|file| file.modified()).map_or(0, microseconds),
-            // Cargo keeps test binaries here, also those whose `install!` is in a library that is not under test.
-            is_test: in_test || path.parent().is_some_and(|folder| folder.ends_with("deps")),
+            is_test: in_test || is_named_as_test(&path),
         };
         let name = path.file_name().map_or("program".into(), |name| name.to_string_lossy().into());
         Self { name, build }
@@ -34,6 +34,12 @@ impl Executable {
             build: self.build.clone(),
         }
     }
+}
+
+/// Where cargo keeps test binaries, and what rustdoc calls a doctest. Their `install!` may be in a library
+/// that is not under test.
+fn is_named_as_test(path: &Path) -> bool {
+    path.parent().is_some_and(|folder| folder.ends_with("deps")) || path.ends_with("rust_out")
 }
 
 fn microseconds(time: SystemTime) -> u64 {
