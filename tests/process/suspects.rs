@@ -32,7 +32,9 @@ fn check_first(run: &Run, (_, kind, path, count, bytes): (&str, &str, &str, u64,
     let (rows, text) = (run.rows(&["suspects"]), run.text(&["suspects"]));
     let first = rows.first().expect(&text);
     assert!(first["kind"] == kind && first["path"].as_str().unwrap().ends_with(path), "{text}");
-    assert!((count..=count + count / 20).contains(&number(first, "count")), "{first}");
+    // A stale pointer on the stack may still lead to the last cycle.
+    let least = count - u64::from(kind == "cycle");
+    assert!((least..=count + count / 20).contains(&number(first, "count")), "{first}");
     assert!((bytes..=bytes + bytes / 10).contains(&number(first, "bytes")), "{first}");
     let is_sited = first["site"]["file"].as_str().is_some_and(|file| file.contains("causes/"));
     assert_eq!(is_sited, kind != "outside-heap", "{first}");
