@@ -21,14 +21,15 @@ const VISUALVM: &str =
     "/usr/share/visualvm/visualvm/modules/org-graalvm-visualvm-lib-jfluid-heap.jar";
 const AWKWARD: &str = "</script>\"';=\\N&lt;\x1b[2J\né";
 
-/// Between them, these have every container, tasks, weak pointers, leaked cycles, scanned pointers
-/// and awkward names.
-static SNAPSHOTS: LazyLock<[Snapshot; 5]> = LazyLock::new(|| {
+/// Between them, these have every container, tasks, weak pointers, leaked cycles, scanned pointers,
+/// a large block that is all pointers, and awkward names.
+static SNAPSHOTS: LazyLock<[Snapshot; 6]> = LazyLock::new(|| {
     let containers = Program::new("containers", Build::Dev).run().labelled("full");
     [
         Program::new("shop", Build::Dev).run().labelled("closing"),
         Program::new("shop", Build::Release).run().labelled("opening"),
         Program::new("holders", Build::Dev).arg("leaks").run().labelled("leaked"),
+        Program::new("holders", Build::Dev).arg("survivors").run().labelled("thinned"),
         with_awkward_names(containers.clone()),
         containers,
     ]
