@@ -99,9 +99,10 @@ impl Walk<'_> {
             return;
         }
         let in_frame = coroutine::is_coroutine(ty);
-        let name = match in_frame {
-            true => scope_name(&coroutine::function_name(ty)).into(),
-            false => format!("{}::{}", scope_name(&local.frame.function), local.name),
+        let name = match &local.client {
+            _ if in_frame => scope_name(&coroutine::function_name(ty)).into(),
+            Some(client) => format!("{}::(temporary)", scope_name(client)),
+            None => format!("{}::{}", scope_name(&local.frame.function), local.name),
         };
         let type_id = Some(self.planner.names.known(&ty.spelled()));
         let (thread, frame) =

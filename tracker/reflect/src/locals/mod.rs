@@ -33,6 +33,8 @@ pub struct Local {
     pub thread: usize,
     /// Its function, inlined or not, and where that stands.
     pub frame: Frame,
+    /// For a frame of the standard library, the nearest caller outside it.
+    pub client: Option<String>,
     /// How many frames, inlined ones included, lie between it and the innermost.
     pub depth: usize,
     pub name: &'static str,
@@ -61,8 +63,10 @@ pub fn locals(program: &Program, image: &Image) -> Vec<Local> {
     let mut symbolizers = HashMap::new();
     let mut activations = HashMap::new();
     for (thread, state) in image.threads.iter().enumerate() {
-        let Some(registers) = &state.registers else { continue };
-        let mut frames = unwinder.frames(registers);
+        let mut frames = match &state.registers {
+            Some(registers) => unwinder.frames(registers),
+            None => unwinder.frames_of_running(&state.stack),
+        };
         frames.drain(..own_frames(&frames));
         if frames.len() > 2 * FRAMES_AT_EACH_END {
             frames.drain(FRAMES_AT_EACH_END..frames.len() - FRAMES_AT_EACH_END);
@@ -166,7 +170,21 @@ impl Stack<'_> {
 
     fn local(&self, depth: usize, name: &'static str, type_die: Die, place: Place) -> Local {
         let (thread, frame) = (self.thread, self.calls[depth].function.frame.clone());
-        Local { thread, frame, depth, name, type_die, place, closed: false, dropping: false }
+        let mut callers = self.calls[depth..].iter().map(|call| &call.function.frame);
+        let client = callers.find(|frame| frame.origin != Origin::Std);
+        let client =
+            client.filter(|_| frame.origin == Origin::Std).map(|frame| frame.function.clone());
+        Local {
+            thread,
+            frame,
+            client,
+            depth,
+            name,
+            type_die,
+            place,
+            closed: false,
+            dropping: false,
+        }
     }
 }
 

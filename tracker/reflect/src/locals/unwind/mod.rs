@@ -1,6 +1,9 @@
 //! Unwinds a frozen x86-64 stack by its full call frame information, restoring registers.
 
+mod running;
+
 use std::collections::HashMap;
+use std::ops::Range;
 use std::rc::Rc;
 
 use gimli::{
@@ -49,6 +52,8 @@ struct Rule<'a> {
     encoding: Encoding,
     row: UnwindTableRow<usize>,
     is_signal_frame: bool,
+    /// Its addresses in the file.
+    function: Range<u64>,
     /// The address in the file of the instruction after `mov rbp, rsp`.
     frame_set_at: Option<u64>,
 }
@@ -93,7 +98,7 @@ impl<'a> Unwinder<'a> {
                 registers,
                 cfa,
             });
-            if matches!(rule.row.register(X86_64::RA), None | Some(RegisterRule::Undefined)) {
+            if rule.is_outermost() {
                 return (frames, End::Outermost);
             }
             let Some(cfa) = cfa else { return (frames, End::NeedsFramePointer) };
@@ -114,10 +119,7 @@ impl<'a> Unwinder<'a> {
     /// what the prologue reserves, and takes the first chain that leads to the thread's first frame.
     fn recover_frame_pointer(&mut self, stuck: &StackFrame) -> Option<Vec<StackFrame<'a>>> {
         let pc = stuck.address.wrapping_add(stuck.binary.bias);
-        let prologue = self.rule(pc)?.frame_set_at?;
-        let (text_address, text) = stuck.binary.section(".text")?;
-        let code = text.get(prologue.checked_sub(text_address)? as usize..)?;
-        let lowest = stuck.registers[SP]? + reserved_bytes(code);
+        let lowest = stuck.registers[SP]? + self.rule(pc)?.reserved_bytes()?;
         let mut chains = 0;
         for candidate in (lowest..lowest + MAX_FRAME_BYTES).step_by(8) {
             let return_address = word(self.memory, candidate + 8)?;
@@ -166,10 +168,21 @@ impl<'a> Rule<'a> {
                     encoding: entry.cie().encoding(),
                     row: row.clone(),
                     is_signal_frame: entry.is_signal_trampoline(),
+                    function: entry.initial_address()..entry.end_address(),
                     frame_set_at,
                 });
             }
         }
+    }
+
+    fn is_outermost(&self) -> bool {
+        matches!(self.row.register(X86_64::RA), None | Some(RegisterRule::Undefined))
+    }
+
+    /// The least that lies between the frame pointer and the stack pointer.
+    fn reserved_bytes(&self) -> Option<u64> {
+        let (text_address, text) = self.binary.section(".text")?;
+        Some(reserved_bytes(text.get(self.frame_set_at?.checked_sub(text_address)? as usize..)?))
     }
 
     fn cfa(&self, memory: &dyn Memory, registers: &RegisterFile) -> Option<u64> {
@@ -221,6 +234,16 @@ fn reserved_bytes(mut code: &[u8]) -> u64 {
         match *code {
             // push
             [0x50..=0x57, ref rest @ ..] | [0x41, 0x50..=0x57, ref rest @ ..] => code = rest,
+            // and rsp, imm8 and and rsp, imm32
+            [0x48, 0x83, 0xe4, _, ref rest @ ..]
+            | [0x48, 0x81, 0xe4, _, _, _, _, ref rest @ ..] => {
+                code = rest;
+                continue;
+            }
+            // mov r11, rsp; sub r11, imm32, which starts a loop over the pages
+            [0x49, 0x89, 0xe3, 0x49, 0x81, 0xeb, a, b, c, 0, ..] => {
+                return reserved + u64::from_le_bytes([a, b, c, 0, 0, 0, 0, 0]);
+            }
             // sub rsp, imm8 and sub rsp, imm32
             [0x48, 0x83, 0xec, bytes @ 0..0x80, ..] => return reserved + u64::from(bytes),
             [0x48, 0x81, 0xec, a, b, c, 0, ..] => {
