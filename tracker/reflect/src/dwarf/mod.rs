@@ -9,6 +9,7 @@ mod outline;
 mod unit;
 
 use std::cell::OnceCell;
+use std::collections::HashSet;
 use std::path::Path;
 
 use gimli::{Dwarf, DwoId};
@@ -58,20 +59,24 @@ impl DebugInfo {
         self.unit(*self.code.get_or_init(|| self.map_code()).get(address)?)
     }
 
-    /// Reads `.debug_aranges`, and opens only the units that it leaves out.
+    /// Reads `.debug_aranges`, and opens only the units of the object files that it leaves out.
     fn map_code(&self) -> AddressMap<usize> {
         let mut code = Vec::new();
-        let mut listed = vec![false; self.units.len()];
+        // The units of one object file share their abbreviations. Most of them only lend functions
+        // for inlining, so one that is left out beside a listed one has no code.
+        let mut listed = HashSet::new();
         let mut headers = self.list.dwarf.debug_aranges.headers();
         while let Ok(Some(header)) = headers.next() {
             let Some(index) = self.list.index_at(header.debug_info_offset()) else { continue };
-            listed[index] = true;
+            listed.insert(self.list.abbreviations(index));
             let mut entries = header.entries();
             while let Ok(Some(entry)) = entries.next() {
                 code.push((entry.range(), index));
             }
         }
-        for index in (0..listed.len()).filter(|&index| !listed[index]) {
+        for index in
+            (0..self.units.len()).filter(|&index| !listed.contains(&self.list.abbreviations(index)))
+        {
             let ranges = self.list.get(index).and_then(|unit| unit.raw().unit_ranges().ok());
             code.extend(ranges.unwrap_or_default().map_while(Result::ok).map(|at| (at, index)));
         }

@@ -3,7 +3,9 @@
 use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
 
-use gimli::{DebugInfoOffset, Dwarf, UnitHeader, UnitOffset, UnitRef, constants as dw};
+use gimli::{
+    DebugAbbrevOffset, DebugInfoOffset, Dwarf, UnitHeader, UnitOffset, UnitRef, constants as dw,
+};
 
 use super::lines::{self, Lines};
 use super::outline::Outline;
@@ -143,6 +145,10 @@ impl UnitList {
             }))
         };
         unit.get_or_init(parse).as_deref()
+    }
+
+    pub fn abbreviations(&self, index: usize) -> DebugAbbrevOffset {
+        self.units[index].0.debug_abbrev_offset()
     }
 
     pub fn index_at(&self, offset: DebugInfoOffset) -> Option<usize> {
