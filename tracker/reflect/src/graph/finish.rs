@@ -55,9 +55,11 @@ impl Walk<'_> {
 
 /// Sorts facts by block. Of a block that was read twice, the later reading is the better.
 fn keep_latest<T>(facts: &mut Vec<T>, block: impl Fn(&T) -> BlockId) {
+    let mut seen = vec![false; facts.iter().map(|fact| block(fact).index() + 1).max().unwrap_or(0)];
     facts.reverse();
-    facts.sort_by_key(&block);
-    facts.dedup_by_key(|fact| block(fact));
+    facts.retain(|fact| !std::mem::replace(&mut seen[block(fact).index()], true));
+    // A stable sort would take half as much memory again.
+    facts.sort_unstable_by_key(block);
 }
 
 fn keep_distinct<T: Ord>(facts: &mut Vec<T>) {

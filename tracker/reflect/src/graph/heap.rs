@@ -61,15 +61,27 @@ impl<'a> Heap<'a> {
     /// The block that has an address among its bytes.
     #[inline]
     pub fn around(&self, address: u64) -> Option<Block> {
+        let [first, end] = self.cell(address)?.map(|index| index as usize);
+        let after = first + self.addresses[first..end].partition_point(|&start| start <= address);
+        let block = self.block(BlockId::new(after - 1));
+        (address - block.start < block.size).then_some(block)
+    }
+
+    /// A block that is at most a few from the one at an address. No branch waits for the table.
+    #[inline]
+    pub fn near(&self, address: u64) -> Option<BlockId> {
+        self.cell(address).map(|[first, end]| BlockId(first.midpoint(end).min(end - 1)))
+    }
+
+    /// The range of the blocks that start in an address's cell.
+    #[inline]
+    fn cell(&self, address: u64) -> Option<[u32; 2]> {
         if address < self.start || address >= self.end {
             return None;
         }
         let run = &self.runs[self.runs.partition_point(|run| run.start <= address) - 1];
         let cell = (((address - run.start) >> run.shift) as usize).min(run.firsts.len() - 2);
-        let (first, end) = (run.firsts[cell] as usize, run.firsts[cell + 1] as usize);
-        let after = first + self.addresses[first..end].partition_point(|&start| start <= address);
-        let block = self.block(BlockId::new(after - 1));
-        (address - block.start < block.size).then_some(block)
+        Some([run.firsts[cell], run.firsts[cell + 1]])
     }
 }
 

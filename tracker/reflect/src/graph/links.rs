@@ -99,6 +99,12 @@ impl Links {
         self.all.push(link);
     }
 
+    /// Loads what is kept about a block.
+    #[inline]
+    pub fn warm(&self, block: BlockId) -> (u32, u8) {
+        (self.holders[block.index()], self.marks[block.index()])
+    }
+
     /// Whether a claim is worth making.
     #[inline]
     pub fn is_open_to(&self, block: BlockId, rank: Rank) -> bool {

@@ -29,7 +29,7 @@ pub struct Planner<'a> {
     /// By the type of the blocks that they read.
     pub openers: HashMap<TypeId, Opener>,
     plans: HashMap<(Die, Context), Plan>,
-    frames: &'a mut Vec<Frame>,
+    pub frames: &'a mut Vec<Frame>,
     frame_ids: HashMap<Frame, FrameId>,
 }
 

@@ -54,14 +54,13 @@ impl Walk<'_> {
     }
 
     pub fn thread_locals(&mut self, program: &Program, image: &Image) {
-        let with_storage = program.binaries().filter(|binary| binary.tls().is_some());
-        for (module, binary) in (1..).zip(with_storage).filter(|(_, binary)| binary.is_rust()) {
+        for binary in program.binaries().filter(|binary| binary.is_rust()) {
             let mut types = HashMap::new();
             let symbols = binary.symbols().thread_locals();
             let current_thread =
                 symbols.iter().find(|symbol| symbol.name() == "std::thread::current::CURRENT");
             for (id, thread) in (0..).map(ThreadId).zip(&image.threads) {
-                let Some(storage) = self.storage(program, binary, module, thread) else { continue };
+                let Some(storage) = self.storage(program, binary, thread) else { continue };
                 for symbol in symbols {
                     self.variable(
                         storage.start + symbol.address,
@@ -97,12 +96,11 @@ impl Walk<'_> {
         }
     }
 
-    /// Where a thread has its copy of a binary's thread-locals. `module` counts those that have any.
+    /// Where a thread has its copy of a binary's thread-locals.
     fn storage(
         &mut self,
         program: &Program,
         binary: &Binary,
-        module: u64,
         thread: &ThreadImage,
     ) -> Option<Range<u64>> {
         let (tls, pointer) = (binary.tls()?, thread.thread_pointer);
@@ -112,6 +110,7 @@ impl Walk<'_> {
             (true, false) => pointer + tls.align.max(16),
             // glibc's vector of them has two words for each module, and its length before the first.
             (false, below) => {
+                let module = self.word(binary.bias + binary.tls_module_slot()?)?;
                 let vector = self.word(pointer + if below { 8 } else { 0 })?;
                 self.word(vector.checked_sub(16)?).filter(|&length| module <= length)?;
                 self.word(vector + module * 16)?
@@ -136,17 +135,23 @@ impl Walk<'_> {
         if is_own_crate(crate_name) {
             return;
         }
-        let ty = if is_std_crate(crate_name) { None } else { type_of(self, crate_name) };
+        let is_std = is_std_crate(crate_name);
+        let module = name
+            .rsplit_once("::")
+            .filter(|_| is_std)
+            .map(|(module, _)| &*String::from(module).leak());
+        let ty = if is_std { None } else { type_of(self, crate_name) };
         let ty = ty.filter(|ty| ty.size == symbol.size);
         let type_id = ty.map(|ty| self.planner.names.known(&declared(ty).spelled()));
         let kind = if thread.is_some() { RootKind::ThreadLocal } else { RootKind::Static };
         self.start_root(Root { kind, name, type_id, thread, frame: None }, Rank::Certain);
-        match ty {
-            Some(ty) => {
+        match (ty, module) {
+            (Some(ty), _) => {
                 let plan = self.planner.plan(ty, Context::default());
                 self.run(plan, address);
             }
-            None => self.scan(address..address + symbol.size),
+            (None, Some(module)) => self.scan_module(address..address + symbol.size, module),
+            (None, None) => self.scan(address..address + symbol.size),
         }
     }
 
@@ -165,7 +170,7 @@ impl Walk<'_> {
                 }
             }
             let storage =
-                program.binary(0).and_then(|binary| self.storage(program, binary, 1, thread));
+                program.binary(0).and_then(|binary| self.storage(program, binary, thread));
             if let Some(storage) = storage.filter(|storage| stack.contains(&storage.start)) {
                 self.scan(storage.end..stack.end);
                 stack.end = storage.start;

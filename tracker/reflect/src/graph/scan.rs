@@ -10,7 +10,7 @@ use super::plan::{Context, Opener};
 use super::rules::{hash_table, rc};
 use super::steps::StepId;
 use super::types::base_name;
-use super::walk::{PIECES, Pending, Walk};
+use super::walk::{Name, PIECES, Pending, Pointer, Walk};
 use crate::dwarf::Die;
 use crate::names::split_generics;
 use crate::{Program, spell};
@@ -46,8 +46,12 @@ enum Contents {
 #[derive(Clone, Copy)]
 pub enum Extent {
     All,
-    /// The pointer lies between a capacity and a length, as in a `Vec`.
-    Words(u32),
+    /// The pointer lies between a capacity and a length, as in a `Vec`. In a `VecDeque` that length
+    /// is the head, and the real one comes next.
+    Words {
+        len: u32,
+        next: u32,
+    },
     /// The pointer is to the control bytes of a hash table with `1 << n` buckets.
     Table(u8),
 }
@@ -85,6 +89,31 @@ impl Walk<'_> {
         });
     }
 
+    /// Scans a static of the standard library, which has no type. It owns the blocks that it points
+    /// at if its own module allocated them.
+    pub fn scan_module(&mut self, range: Range<u64>, module: &'static str) {
+        self.each_pointer(range, |walk, block @ Block { start, size, .. }, address, sides| {
+            let Sites { program, of_blocks, sites, locations, .. } = walk.sites;
+            let stack = sites[of_blocks[block.id.index()].index()].stack.iter();
+            let frames = stack.flat_map(|id| &locations[id.index()].frames);
+            let mut functions = frames.map(|id| &walk.planner.frames[id.index()].function);
+            let is_own = functions.any(|name| name.trim_start_matches('<').starts_with(module));
+            if address != start
+                || walk.contents(block) == Contents::Counted
+                || program.level() < Level::Full
+                || !is_own
+            {
+                return walk.guess_at(block, address, None, sides);
+            }
+            let pointer = Pointer { kind: Kind::Owning, field: None, name: Name::Unknown };
+            walk.hold(pointer, start, size, move |walk| {
+                if walk.contents(block) != Contents::NoPointers {
+                    walk.scan_module(start..start + size, module);
+                }
+            });
+        });
+    }
+
     /// Takes the word at `address` for a thread's handle, and guesses at the name in it.
     pub fn guess_thread_name(&mut self, address: u64, field: Option<StepId>) {
         let outside =
@@ -107,11 +136,11 @@ impl Walk<'_> {
         found
     }
 
-    /// Gives each word that points into a block, with the words on both sides of it.
+    /// Gives each word that points into a block, with the word before it and the two after it.
     fn each_pointer(
         &mut self,
         range: Range<u64>,
-        mut found: impl FnMut(&mut Self, Block, u64, Option<[u64; 2]>),
+        mut found: impl FnMut(&mut Self, Block, u64, Option<[u64; 3]>),
     ) {
         let memory = self.memory;
         let mut read = |range: Range<u64>| {
@@ -120,13 +149,10 @@ impl Walk<'_> {
             for (index, word) in words.iter().enumerate() {
                 let address = u64::from_le_bytes(*word);
                 if let Some(block) = self.heap.around(address) {
-                    let sides = words.get(index.wrapping_sub(1)).zip(words.get(index + 1));
-                    found(
-                        self,
-                        block,
-                        address,
-                        sides.map(|(&before, &after)| [before, after].map(u64::from_le_bytes)),
-                    );
+                    let word = |index: usize| words.get(index).copied().map(u64::from_le_bytes);
+                    let sides = word(index.wrapping_sub(1)).zip(word(index + 1));
+                    let next = word(index + 2).unwrap_or(0);
+                    found(self, block, address, sides.map(|(before, after)| [before, after, next]));
                 }
             }
             Some(())
@@ -141,7 +167,7 @@ impl Walk<'_> {
         block: Block,
         address: u64,
         field: Option<StepId>,
-        sides: Option<[u64; 2]>,
+        sides: Option<[u64; 3]>,
     ) {
         // The scan of the stack finds what libraries' locals point at, and names it better.
         if block.id.0 == self.at.node
@@ -151,11 +177,7 @@ impl Walk<'_> {
             return;
         }
         let extent = match address - block.start {
-            0 => Some(
-                sides
-                    .and_then(|[capacity, len]| used_words(block, capacity, len))
-                    .map_or(Extent::All, Extent::Words),
-            ),
+            0 => Some(sides.and_then(|sides| used_words(block, sides)).unwrap_or(Extent::All)),
             // Low bits often carry a tag.
             1..8 => Some(Extent::All),
             rc::HEADER if self.contents(block) == Contents::Counted => Some(Extent::All),
@@ -189,9 +211,10 @@ impl Walk<'_> {
             return;
         }
         let used = match (extent, contents) {
-            (Extent::Words(words), Contents::Vector | Contents::Untyped) => {
-                Some(u64::from(words) * 8)
+            (Extent::Words { len, next }, Contents::Untyped) => {
+                Some(self.used_by_deque(block, u64::from(len) * 8, u64::from(next) * 8))
             }
+            (Extent::Words { len, .. }, Contents::Vector) => Some(u64::from(len) * 8),
             _ => None,
         };
         if self.opener(block).is_some_and(|open| open(self, block, used).is_some()) {
@@ -214,6 +237,21 @@ impl Walk<'_> {
             _ => {}
         }
         self.scan(block.start..end);
+    }
+
+    /// How far a block is in use if it may be a `VecDeque`: on from its supposed head too, if pointers
+    /// lie as densely there as before it.
+    fn used_by_deque(&mut self, block: Block, head: u64, len: u64) -> u64 {
+        let end = block.size.min(head + len);
+        if head == 0 || end == head {
+            return head;
+        }
+        let [before, after] = [0..head, head..end].map(|part| {
+            let (mut count, range) = (0_u32, block.start + part.start..block.start + part.end);
+            self.each_pointer(range, |_, _, _, _| count += 1);
+            f64::from(count) / (part.end - part.start) as f64
+        });
+        if after > 0.0 && after >= before { end } else { head }
     }
 
     /// Lets a block that starts with two small numbers have as many holders as the first says.
@@ -276,11 +314,12 @@ impl Walk<'_> {
     }
 }
 
-fn used_words(block: Block, capacity: u64, len: u64) -> Option<u32> {
+fn used_words(block: Block, [capacity, len, next]: [u64; 3]) -> Option<Extent> {
     let possible = (2..=block.size / 8).contains(&capacity)
         && len <= capacity
         && block.size.is_multiple_of(capacity * 8);
-    possible.then(|| block.size / 8 / capacity * len)?.try_into().ok()
+    let words = |count: u64| possible.then(|| block.size / 8 / capacity * count)?.try_into().ok();
+    Some(Extent::Words { len: words(len)?, next: words(if next <= capacity { next } else { 0 })? })
 }
 
 /// Whether this is one container of numbers. `usize` is left out, since addresses are kept in it.

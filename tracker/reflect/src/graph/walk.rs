@@ -1,6 +1,7 @@
 //! Follows pointers, the most trusted first. The rules for containers act through this.
 
 use std::collections::{HashMap, VecDeque};
+use std::hint::black_box;
 
 use heapsight_format::{BlockId, Graph, Length, LengthKind, RefCount, TypeId};
 
@@ -17,6 +18,11 @@ use crate::dwarf::Die;
 /// A block is read at once while it lies this few blocks deep, and is queued otherwise.
 const NESTING: u32 = 8;
 
+/// So many elements of a container are looked up together.
+pub const BATCH: u64 = 32;
+/// The tables of a smaller heap stay in the cache. Unoptimised code is too slow to wait for memory.
+const CACHED_BLOCKS: usize = if cfg!(debug_assertions) { usize::MAX } else { 100_000 };
+
 /// The address that stands for a local which is put together from pieces.
 pub const PIECES: u64 = 1 << 62;
 
@@ -32,6 +38,8 @@ pub struct Walk<'a> {
     pub tasks: Tasks,
     /// The counts of untyped blocks that start as an `Rc` does.
     pub supposed_counts: Vec<RefCount>,
+    /// By its buffer and its type, the greatest length that any local gives a `Vec`.
+    pub longest: HashMap<(u64, TypeId), u64>,
     pub unknown_layouts: HashMap<Die, (Ty, u64)>,
     /// Whether a scan ignores pointers to the insides of blocks.
     pub whole_blocks_only: bool,
@@ -43,6 +51,7 @@ pub struct Walk<'a> {
     pub pieces: Vec<Option<u8>>,
     /// The bytes of the block that was last read, and their address.
     window: (u64, &'a [u8]),
+    near: Vec<BlockId>,
     nesting: u32,
     queues: [VecDeque<Pending>; Rank::COUNT],
     /// The queues before this one are empty.
@@ -104,6 +113,7 @@ impl<'a> Walk<'a> {
             graph: Graph::default(),
             tasks: Tasks::default(),
             supposed_counts: Vec::new(),
+            longest: HashMap::new(),
             unknown_layouts: HashMap::new(),
             whole_blocks_only: false,
             dropping: false,
@@ -111,6 +121,7 @@ impl<'a> Walk<'a> {
             at: Place { node: 0, rank: Rank::Certain, task: None },
             pieces: Vec::new(),
             window: (0, &[]),
+            near: Vec::new(),
             nesting: 0,
             queues: Default::default(),
             first_queue: 0,
@@ -178,7 +189,27 @@ impl<'a> Walk<'a> {
     /// Follows the pointers of values in a row. The caller has checked that they fit their block.
     pub fn run_each(&mut self, plan: Plan, start: u64, stride: u64, count: u64) {
         if !plan.is_empty() {
-            (0..count).for_each(|index| self.run(plan, start + index * stride));
+            for index in 0..count {
+                if index % BATCH == 0 && count - index >= BATCH {
+                    self.warm(start + index * stride, BATCH * stride);
+                }
+                self.run(plan, start + index * stride);
+            }
+        }
+    }
+
+    /// Loads what claims on the blocks that these bytes point at will read. One claim has to wait for
+    /// three cache misses in a row, but here the misses of many overlap.
+    pub fn warm(&mut self, start: u64, length: u64) {
+        if self.heap.len() < CACHED_BLOCKS || length > BATCH * 256 {
+            return;
+        }
+        let (words, _) = self.memory.bytes(start, length).unwrap_or_default().as_chunks();
+        self.near.clear();
+        self.near.extend(words.iter().filter_map(|&word| self.heap.near(u64::from_le_bytes(word))));
+        for &id in &self.near {
+            let Block { start, size, .. } = self.heap.block(id);
+            black_box((start, size, self.block_types[id.index()], self.links.warm(id)));
         }
     }
 
@@ -245,14 +276,18 @@ impl<'a> Walk<'a> {
         if pointer.kind == Kind::Guessed {
             return if rank.is_on_stack() { Rank::Stack } else { Rank::Raw };
         }
-        let present = self.block_types[block.index()];
         match pointer.name {
             _ if rank == Rank::Certain || rank >= Rank::Unsure => rank,
-            Name::Firm(name) if name != present && self.planner.names.get(present).known => {
-                Rank::Disputed
-            }
+            Name::Firm(name) if self.is_disputed(block, name) => Rank::Disputed,
             _ => rank,
         }
+    }
+
+    /// Whether a block is known to have another type.
+    #[inline]
+    pub fn is_disputed(&self, block: BlockId, name: TypeId) -> bool {
+        let present = self.block_types[block.index()];
+        name != present && self.planner.names.get(present).known
     }
 
     #[inline]

@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 
 use heapsight_format::{Level, Module};
 use object::read::elf::{ElfFile64, ProgramHeader};
-use object::{NativeEndian, Object, ObjectSection, elf};
+use object::{
+    NativeEndian, Object, ObjectSection, Relocation, RelocationFlags, RelocationTarget, elf,
+};
 
 use super::symbols::Symbols;
 use super::{Load, debug_files, sources};
@@ -23,6 +25,7 @@ pub struct Binary {
     load: Load,
     debug_file: OnceCell<Option<Elf>>,
     symbols: OnceCell<Symbols>,
+    tls_module_slot: OnceCell<Option<u64>>,
     debug_info: OnceCell<Option<DebugInfo>>,
 }
 
@@ -46,6 +49,7 @@ impl Binary {
             load,
             debug_file: OnceCell::new(),
             symbols: OnceCell::new(),
+            tls_module_slot: OnceCell::new(),
             debug_info: OnceCell::new(),
         })
     }
@@ -79,6 +83,17 @@ impl Binary {
     pub fn tls(&self) -> Option<Tls> {
         let segment = self.segments(elf::PT_TLS).next()?;
         Some(Tls { size: segment.p_memsz(NativeEndian), align: segment.p_align(NativeEndian) })
+    }
+
+    /// Where the loader writes the number of a library's thread-locals among those of the process.
+    pub fn tls_module_slot(&self) -> Option<u64> {
+        let is_own_number = |relocation: &Relocation| {
+            let kinds = [elf::R_X86_64_DTPMOD64, elf::R_AARCH64_TLS_DTPMOD];
+            relocation.target() == RelocationTarget::Absolute
+                && matches!(relocation.flags(), RelocationFlags::Elf { r_type } if kinds.contains(&r_type))
+        };
+        let find = || Some(self.elf.dynamic_relocations()?.find(|(_, it)| is_own_number(it))?.0);
+        *self.tls_module_slot.get_or_init(find)
     }
 
     /// The address and the bytes of a section that is loaded, such as `.eh_frame`.

@@ -53,10 +53,17 @@ pub fn raw(planner: &mut Planner, ty: Ty, context: Context) -> Option<Visit> {
         return address(planner, ty, context);
     };
     let plan = planner.plan(pointee, Context::default());
-    let name = Name::Fallback(planner.names.known(&format!("Box<{}>", pointee.spelled())));
-    let pointer = Pointer { kind: Kind::Guessed, field: context.field, name };
+    let name = planner.names.known(&format!("Box<{}>", pointee.spelled()));
+    let pointer = Pointer { kind: Kind::Guessed, field: context.field, name: Name::Fallback(name) };
     Some(Box::new(move |walk, at| {
         let start = walk.word(at)?;
+        // Where the optimiser saves a copy, a local points at a block of another type.
+        if walk.at.rank.is_on_stack()
+            && walk.heap.at(start).is_some_and(|block| walk.is_disputed(block.id, name))
+        {
+            walk.guess(start, context.field);
+            return Some(());
+        }
         walk.hold(pointer, start, pointee.size, move |walk| walk.run(plan, start));
         Some(())
     }))

@@ -6,9 +6,11 @@
 //! ```
 
 use crate::graph::heap::Block;
+use crate::graph::links::{Kind, Rank};
 use crate::graph::plan::{Context, Plan, Planner, Visit};
+use crate::graph::scan::Extent;
 use crate::graph::types::Ty;
-use crate::graph::walk::{Pointer, Walk};
+use crate::graph::walk::{BATCH, Name, Pointer, Walk};
 
 /// hashbrown probes sixteen control bytes at a time with SSE2, and otherwise eight.
 const GROUP: u64 = if cfg!(target_feature = "sse2") { 16 } else { 8 };
@@ -53,6 +55,22 @@ pub fn table(planner: &mut Planner, ty: Ty, context: Context) -> Option<Visit> {
                 buckets.visit(walk, control, count);
             });
         }
+        Some(())
+    }))
+}
+
+/// While a table grows, a local without the type has the other one: first the new, and then the old.
+/// Their elements are copies, so this reads them only as guesses.
+pub fn other_table(_: &mut Planner, ty: Ty, context: Context) -> Option<Visit> {
+    let ctrl = ty.word("ctrl")?;
+    let pointer = Pointer { kind: Kind::Owning, field: context.field, name: Name::Unknown };
+    Some(Box::new(move |walk, at| {
+        let control = walk.word(at + ctrl)?;
+        let block = walk.heap.around(control)?;
+        let extent = Extent::Table(buckets_at(block, control - block.start)?.ilog2() as u8);
+        let read =
+            move |walk: &mut Walk| walk.doubting(Rank::Unsure, |walk| walk.read_by_site(extent));
+        walk.doubting(Rank::Disputed, |walk| _ = walk.hold(pointer, block.start, block.size, read));
         Some(())
     }))
 }
@@ -113,6 +131,9 @@ fn each_full(
     mut visit: impl FnMut(&mut Walk, u64),
 ) {
     for (index, &byte) in (1..).zip(walk.memory.bytes(control, count).unwrap_or_default()) {
+        if index % BATCH == 1 && count >= BATCH {
+            walk.warm(control - (index - 1 + BATCH) * size, BATCH * size);
+        }
         if byte < 0x80 {
             visit(walk, control - index * size);
         }

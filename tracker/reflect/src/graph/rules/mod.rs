@@ -7,6 +7,7 @@ mod bytes;
 mod cells;
 pub mod coroutine;
 pub mod enums;
+mod epoch;
 pub mod hash_table;
 mod linked_list;
 mod mpmc;
@@ -20,6 +21,7 @@ mod vec;
 
 use super::plan::{Context, Planner, Visit};
 use super::types::{Shape, Ty};
+use super::walk::Walk;
 
 /// None if the layout is not the one that the rule knows.
 pub type Rule = fn(&mut Planner, Ty, Context) -> Option<Visit>;
@@ -52,7 +54,19 @@ const RULES: &[(&str, &str, Rule)] = &[
     ("crossbeam_channel::counter::", "Sender", mpmc::end),
     ("crossbeam_channel::flavors::array::", "Channel", mpmc::array),
     ("crossbeam_channel::flavors::list::", "Channel", mpmc::list),
+    ("crossbeam_deque::", "Buffer", epoch::retired_buffer),
+    ("crossbeam_deque::", "Inner", epoch::deque),
+    ("crossbeam_epoch::", "Atomic", epoch::pointer),
+    ("crossbeam_epoch::", "Deferred", epoch::deferred),
+    ("crossbeam_epoch::", "Entry", nothing),
+    ("crossbeam_epoch::", "List", epoch::threads),
+    ("crossbeam_epoch::", "LocalHandle", epoch::handle),
+    ("crossbeam_epoch::", "Node", nothing),
+    ("crossbeam_epoch::", "Owned", epoch::pointer),
+    ("crossbeam_epoch::", "Queue", epoch::queue),
+    ("crossbeam_epoch::", "Shared", epoch::pointer),
     ("hashbrown::", "RawTable", hash_table::table),
+    ("hashbrown::", "RawTableInner", hash_table::other_table),
     ("indexmap::", "Bucket", hash_table::index_map_entry),
     ("lazy_static::", "Lazy", cells::once),
     ("smallvec::", "SmallVec", smallvec::small_vec),
@@ -69,6 +83,7 @@ const WRAPPERS: &[&str] = &[
     "core::",
     "std::",
     "crossbeam_channel::",
+    "crossbeam_deque::",
     "crossbeam_utils::",
     "dashmap::",
     "hashbrown::",
@@ -150,6 +165,25 @@ pub fn unknown(ty: Ty, context: Context) -> Visit {
     Box::new(move |walk, at| {
         if walk.scan_value(at, ty.size, context.field) {
             walk.unknown_layout(ty);
+        }
+        Some(())
+    })
+}
+
+/// A linked list whose nodes all count as held by its head. `hold` gets a link's address and its
+/// value, claims that node, and gives the address of the next link.
+fn chain(head: u64, hold: impl Fn(&mut Walk, u64, u64) -> Option<u64> + 'static) -> Visit {
+    Box::new(move |walk, at| {
+        let mut link = at + head;
+        // Stale memory may run in a circle, which passes a marked node again as the marks thin out.
+        let mut mark = 0;
+        for count in 1_u64.. {
+            let node = walk.word(link)?;
+            let Some(next) = (node != mark).then(|| hold(walk, link, node)).flatten() else {
+                break;
+            };
+            mark = if count.is_power_of_two() { node } else { mark };
+            link = next;
         }
         Some(())
     })

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use heapsight_format::{Frame, FrameId, Origin, TaskState};
 
 use super::enums::Variants;
-use super::{coroutine, rc};
+use super::{chain, coroutine, rc};
 use crate::graph::links::Kind;
 use crate::graph::plan::{Context, Plan, Planner, Visit};
 use crate::graph::steps::StepId;
@@ -51,18 +51,18 @@ pub fn list(planner: &mut Planner, ty: Ty, context: Context) -> Option<Visit> {
     match link.base_name() {
         "Task" => {
             let headers = Headers::new(node)?;
-            Some(chain(head, move |walk, task| {
-                headers.hold(walk, task, field).map(|cell| cell.next)
+            Some(chain(head, move |walk, _, task| {
+                headers.hold(walk, task, field).map(|cell| task + cell.next)
             }))
         }
         "Arc" | "ListEntry" => {
             let pointers =
-                node.members.iter().find(|member| member.ty().base_name() == "Pointers")?;
+                node.members.iter().find(|member| member.ty().name.contains("Pointers<"))?;
             let next = pointers.find("next")?.offset;
             let offset = rc::HEADER.next_multiple_of(node.align);
             let plan = planner.plan(node, Context::default());
             let name = Name::Firm(planner.names.known(&format!("Arc<{}>", node.spelled())));
-            Some(chain(head, move |walk, value| {
+            Some(chain(head, move |walk, _, value| {
                 let start = walk.heap.at(value.checked_sub(offset)?)?.start;
                 walk.hold(
                     Pointer { kind: Kind::Shared, field, name },
@@ -73,26 +73,11 @@ pub fn list(planner: &mut Planner, ty: Ty, context: Context) -> Option<Visit> {
                         walk.run(plan, value);
                     },
                 );
-                Some(next)
+                Some(value + next)
             }))
         }
         _ => super::nothing(planner, ty, context),
     }
-}
-
-/// `hold` claims a node, and gives the offset of its pointer to the next.
-fn chain(head: u64, hold: impl Fn(&mut Walk, u64) -> Option<u64> + 'static) -> Visit {
-    Box::new(move |walk, at| {
-        let mut node = walk.word(at + head)?;
-        // Stale memory may run in a circle, which passes a marked node again as the marks thin out.
-        let mut mark = 0;
-        for count in 1_u64.. {
-            let Some(next) = (node != mark).then(|| hold(walk, node)).flatten() else { break };
-            mark = if count.is_power_of_two() { node } else { mark };
-            node = walk.word(node + next)?;
-        }
-        Some(())
-    })
 }
 
 impl Headers {
@@ -159,7 +144,7 @@ impl Cell {
             stages,
             blocking: future.base_name() == "BlockingTask",
             others: others.into(),
-            next: ty.word("trailer.owned.next")?,
+            next: ty.word("trailer.owned.next").or_else(|| ty.word("header.owned.next"))?,
         })
     }
 

@@ -1,7 +1,7 @@
 //! Arrays, `Vec` and `VecDeque`: only the elements that are there.
 
 use crate::graph::links::Rank;
-use crate::graph::plan::{Context, Planner, Visit};
+use crate::graph::plan::{Context, Plan, Planner, Visit};
 use crate::graph::types::Ty;
 use crate::graph::walk::{Pointer, Walk};
 
@@ -40,9 +40,21 @@ pub fn vec(planner: &mut Planner, ty: Ty, context: Context) -> Option<Visit> {
         let capacity =
             walk.word(at + cap).or_else(|| walk.heap.at(start)?.size.checked_div(stride))?;
         if len <= capacity {
+            let may_be_stale = walk.at.rank.is_on_stack() && !plan.is_empty();
+            if may_be_stale {
+                let longest = walk.longest.entry((start, name)).or_default();
+                *longest = len.max(*longest);
+            }
             walk.hold(pointer, start, capacity.saturating_mul(stride), move |walk| {
                 walk.buffer(len, capacity, stride);
                 walk.run_each(plan, start, stride, len);
+                // This may be the local that it was moved from, before it grew.
+                if may_be_stale {
+                    let more = walk.longest[&(start, name)].min(capacity) - len;
+                    let run =
+                        |walk: &mut Walk| walk.run_each(plan, start + len * stride, stride, more);
+                    walk.doubting(Rank::Disputed, run);
+                }
             });
         }
         Some(())
@@ -60,14 +72,19 @@ pub fn deque(planner: &mut Planner, ty: Ty, context: Context) -> Option<Visit> {
         let (head, len) = (walk.word(at + head)?, walk.word(at + len)?);
         if len <= capacity && head <= capacity {
             walk.hold(pointer, start, capacity.saturating_mul(stride), move |walk| {
-                let unwrapped = len.min(capacity - head);
-                walk.buffer(len, capacity, stride);
-                walk.run_each(plan, start + head * stride, stride, unwrapped);
-                walk.run_each(plan, start, stride, len - unwrapped);
+                ring(walk, plan, start, stride, [head, len, capacity]);
             });
         }
         Some(())
     }))
+}
+
+/// Reads a buffer whose elements wrap around its end.
+pub fn ring(walk: &mut Walk, plan: Plan, start: u64, stride: u64, [head, len, capacity]: [u64; 3]) {
+    let unwrapped = len.min(capacity - head);
+    walk.buffer(len, capacity, stride);
+    walk.run_each(plan, start + head * stride, stride, unwrapped);
+    walk.run_each(plan, start, stride, len - unwrapped);
 }
 
 pub fn into_iter(planner: &mut Planner, ty: Ty, context: Context) -> Option<Visit> {

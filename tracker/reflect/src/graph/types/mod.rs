@@ -94,13 +94,20 @@ impl Type {
             Shape::Plain => false,
             Shape::Pointer(_) => true,
             Shape::Array { element, .. } => element.ty().has_pointers(),
-            _ => self.is_atomic_word() || self.members.iter().any(|part| part.ty().has_pointers()),
+            _ if self.is_atomic_word() || self.hides_pointers() => true,
+            _ => self.members.iter().any(|part| part.ty().has_pointers()),
         })
     }
 
     /// Lock-free containers keep tagged pointers in these.
     pub fn is_atomic_word(&self) -> bool {
         matches!(self.name, "AtomicUsize" | "Atomic<usize>")
+    }
+
+    /// These types have only numbers, and a marker for the pointers that those stand for.
+    fn hides_pointers(&self) -> bool {
+        self.member("_marker").is_some()
+            && self.die.qualified_name().is_some_and(|name| name.starts_with("crossbeam_epoch::"))
     }
 
     pub fn parameter(&self, name: &str) -> Option<Ty> {
