@@ -10,7 +10,7 @@ use heapsight_reflect::{Load, name_sites};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::support::Program;
+use crate::support::{Program, row};
 
 const SOURCE: &str = "tests/programs/examples/packaged.rs";
 
@@ -58,6 +58,17 @@ fn a_debug_link() {
 }
 
 #[test]
+fn a_stripped_build_keeps_addresses() {
+    let folder = TempDir::new().unwrap();
+    let Snapshot { header, profile, .. } = run(&link(folder.path(), &["-Cstrip=symbols"]));
+    assert_eq!(header.level, Level::Stripped);
+    assert!(profile.sites.iter().any(|site| site.counts.live_bytes == 32_000));
+    assert!(profile.sites.iter().all(|site| site.stack.len() > 1));
+    assert!(profile.frames.iter().all(|frame| frame.origin == Origin::Std));
+    assert!(profile.types.iter().all(|size_class| !size_class.known));
+}
+
+#[test]
 fn a_stripped_run_is_named_later_from_a_debug_file_or_the_build_id_folder() {
     static INSTALLED: OnceLock<(PathBuf, PathBuf)> = OnceLock::new();
     let folder = TempDir::new().unwrap();
@@ -94,20 +105,43 @@ fn a_shared_library() {
         unsafe extern "C" { safe fn visit(each: extern "C" fn()); }
         extern "C" fn each() { std::mem::forget(vec![0u16; 77]); }
         fn main() { visit(each); heapsight::snapshot("loaded").unwrap(); }"#;
-    let [library, program] = [("plugin.rs", library), ("host.rs", program)].map(|(name, text)| {
-        fs::write(folder.path().join(name), text).unwrap();
-        folder.path().join(name)
-    });
-    compile(&library, folder.path(), &["--crate-type=cdylib"]);
-    let search = format!("-L{}", folder.path().display());
-    compile(&program, folder.path(), &["-lplugin", &search, "-Clink-arg=-Wl,-rpath,$ORIGIN"]);
-
-    let profile = run(&folder.path().join("host")).profile;
+    let profile = run(&with_library(folder.path(), library, program)).profile;
     let site = profile.sites.iter().find(|site| profile.type_name(site.type_id) == "Vec<u16>");
     let visit = profile.frames_of(site.unwrap()).find(|frame| frame.function.ends_with("visit"));
     let visit = visit.unwrap();
     assert!(visit.file.as_ref().unwrap().ends_with("plugin.rs"));
     assert_eq!((visit.line, visit.origin), (Some(1), Origin::User));
+}
+
+#[test]
+fn a_library_that_another_program_loads_has_statics_and_thread_locals() {
+    let folder = TempDir::new().unwrap();
+    let library = r#"
+        heapsight::install!();
+        static NAMES: std::sync::Mutex<Vec<String>> = std::sync::Mutex::new(Vec::new());
+        thread_local!(static SEEN: std::cell::RefCell<Vec<String>> = Default::default());
+        #[unsafe(no_mangle)] pub extern "C" fn fill() {
+            NAMES.lock().unwrap().push("n".repeat(700));
+            SEEN.with_borrow_mut(|seen| seen.push("s".repeat(900)));
+            heapsight::snapshot("loaded").unwrap();
+        }"#;
+    let program = r#"unsafe extern "C" { safe fn fill(); } fn main() { fill() }"#;
+    let run = Program::at(&with_library(folder.path(), library, program)).run();
+    let rows = run.rows(&["dominators", "--at", "loaded"]);
+    for (path, bytes) in [("plugin::NAMES[*]", 700), ("plugin::SEEN[*]", 900)] {
+        assert_eq!(row(&rows, "path", path)["retained_bytes"], bytes);
+    }
+}
+
+fn with_library(folder: &Path, library: &str, program: &str) -> PathBuf {
+    let [library, program] = [("plugin.rs", library), ("host.rs", program)].map(|(name, text)| {
+        fs::write(folder.join(name), text).unwrap();
+        folder.join(name)
+    });
+    compile(&library, folder, &["--crate-type=cdylib"]);
+    let search = format!("-L{}", folder.display());
+    compile(&program, folder, &["-lplugin", &search, "-Clink-arg=-Wl,-rpath,$ORIGIN"]);
+    folder.join("host")
 }
 
 #[track_caller]

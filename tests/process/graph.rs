@@ -53,6 +53,8 @@ const RETAINED: &[(&str, u64)] = &[
     ("STD.opaque", 1000),
     ("CRATES.unbounded[*].body", 100_000),
     ("CRATES.bounded[*].body", 10_000),
+    ("CRATES.stealing", 384 + 16 + 128 * 24 + 100_000),
+    ("CRATES.stealing[*].body", 100_000),
     ("CRATES.inbox[*].body", 100_000),
     ("CRATES.reply.body", 1000),
     ("CRATES.dash[key]", 70),
@@ -121,6 +123,7 @@ fn walks_every_container(build: Build) {
     lengths_and_views_are_right(&heap);
     tasks_are_right(&heap);
     the_cycle_is_leaked(&heap);
+    what_libraries_keep_is_held(&heap);
 }
 
 fn types_and_kinds_are_right(heap: &Heap) {
@@ -216,6 +219,20 @@ fn tasks_are_right(heap: &Heap) {
     }
 }
 
+/// The standard library's statics have no types, and a deque's old buffer is garbage in an epoch.
+fn what_libraries_keep_is_held(heap: &Heap) {
+    let graph = heap.graph();
+    for name in ["::THREAD_INFO", "::STDOUT"] {
+        let root = graph.roots.iter().position(|root| root.name.ends_with(name)).expect(name);
+        let kinds = graph.edges_of(graph.block_count() + root).iter().map(|edge| edge.kind);
+        assert_eq!(Vec::from_iter(kinds), [EdgeKind::Owning], "{name}");
+    }
+    let owned = graph.edges.iter().filter(|edge| edge.kind == EdgeKind::Owning);
+    let buffers = owned.filter(|edge| heap.type_of(edge.target).starts_with("crossbeam_deque::W"));
+    let sizes: HashSet<_> = buffers.map(|edge| heap.0.blocks.sizes[edge.target.index()]).collect();
+    assert_eq!(sizes, [16, 64 * 24, 128 * 24].into());
+}
+
 /// The stack still has pointers to the cycle, but its counts are accounted for without them.
 fn the_cycle_is_leaked(heap: &Heap) {
     let graph = heap.graph();
@@ -233,9 +250,35 @@ fn the_cycle_is_leaked(heap: &Heap) {
 #[test]
 fn names_the_locals_of_a_main_that_is_parked_under_tokio() {
     for build in [Build::Dev, Build::Debug, Build::Lto] {
-        let rows = dominators(&Program::new("containers", build).arg("parked").run(), "parked");
-        for path in ["containers::parked::cache[*].body", "containers::parked::shared[*].body"] {
-            assert_eq!(retained(&rows, path), Some(10_000), "{build:?} {path}");
+        for runtime in ["multi-thread", "current-thread"] {
+            let run = Program::new("containers", build).arg(runtime).run();
+            let variables = [
+                ("block", "parked::cache"),
+                ("block", "parked::shared"),
+                ("function", "listen::sessions"),
+            ];
+            for (label, variable) in variables {
+                let path = format!("containers::{variable}[*].body");
+                let held = retained(&dominators(&run, label), &path);
+                assert_eq!(held, Some(10_000), "{build:?} {runtime} {path}");
+            }
+        }
+    }
+}
+
+#[test]
+fn names_the_locals_of_a_running_thread_and_of_a_moved_vector() {
+    for build in [Build::Dev, Build::Debug, Build::Lto] {
+        let run = Program::new("containers", build).arg("running").run();
+        let rows = dominators(&run, "running");
+        let held = |path| retained(&rows, &format!("containers::{path}"));
+        let tree = || run.text(&["dominators", "--at", "running", "--top", "0"]);
+        assert_eq!(held("busy::work"), Some(10 * 1024), "{build:?}\n{}", tree());
+        let moved = held("running::earlier").or(held("running::later"));
+        assert_eq!(moved, Some(10 * 24 + 1000 + 9 * 777), "{build:?}\n{}", tree());
+        if build == Build::Dev {
+            let collected = held("running::{closure}::(temporary)[*].text");
+            assert_eq!(collected, Some(10_000), "{}", tree());
         }
     }
 }
@@ -255,6 +298,14 @@ fn names_the_value_that_is_dropped_at_a_peak() {
 }
 
 #[test]
+fn names_both_tables_of_a_map_that_grows() {
+    let rows = dominators(&Program::new("containers", Build::Dev).arg("growing").run(), "peak");
+    let tables = ["map", "(temporary)"].map(|name| format!("containers::growing::{name}"));
+    let expected = [1 << 18, 1 << 17].map(|buckets| Some(buckets * (64 + 1) + GROUP));
+    assert_eq!(tables.map(|path| retained(&rows, &path)), expected, "{rows:#?}");
+}
+
+#[test]
 fn a_scan_finds_what_each_static_retains() {
     for build in [Build::Release, Build::Lines] {
         let run = Program::new("containers", build).run();
@@ -271,6 +322,14 @@ fn a_scan_finds_what_each_static_retains() {
         let held = retained(&rows, "containers::STD").unwrap();
         assert!((429_000..472_000).contains(&held), "{build:?} {held}");
     }
+}
+
+/// The histories reuse the memory of the queue's old buffers, and so have its pointers to spare.
+#[test]
+fn a_scan_leaves_the_elements_of_a_queue_with_it() {
+    let rows = dominators(&Program::new("shop", Build::Release).run(), "closing");
+    let invoices = 1500 * 4096;
+    assert!(retained(&rows, "stack of thread main") > Some(invoices), "{rows:#?}");
 }
 
 #[test]

@@ -6,7 +6,6 @@ mod endings;
 mod gate;
 mod graph;
 mod holders;
-mod locals;
 mod readers;
 mod recording;
 mod reports;

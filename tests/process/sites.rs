@@ -80,16 +80,6 @@ fn symbols_give_functions_origins_and_text_types() {
 }
 
 #[test]
-fn a_stripped_build_keeps_addresses() {
-    let Snapshot { header, profile, .. } = last_snapshot(Build::Stripped);
-    assert_eq!(header.level, Level::Stripped);
-    assert!(profile.sites.len() > cases().len());
-    assert!(profile.sites.iter().all(|site| site.stack.len() > 1));
-    assert!(profile.frames.iter().all(|frame| frame.origin == Origin::Std));
-    assert!(profile.types.iter().all(|size_class| !size_class.known));
-}
-
-#[test]
 fn names_are_the_same_when_reused_and_when_read_again() {
     let named = last_snapshot(Build::Lines).profile;
     let mut bare = Profile { frames: Vec::new(), types: Vec::new(), ..named.clone() };

@@ -19,7 +19,6 @@ pub enum Build {
     Lines,
     Debug,
     Lto,
-    Stripped,
 }
 
 impl Build {
@@ -30,7 +29,6 @@ impl Build {
             Self::Lines => "release-lines",
             Self::Debug => "release-debug",
             Self::Lto => "release-lto",
-            Self::Stripped => "release-stripped",
         }
     }
 }

@@ -9,6 +9,7 @@ use std::collections::*;
 use std::hint::black_box;
 use std::mem::ManuallyDrop;
 use std::rc::{Rc, Weak};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock, Mutex, OnceLock, RwLock, mpsc};
 use std::time::Duration;
 use std::{future, thread};
@@ -16,7 +17,7 @@ use std::{future, thread};
 use bytes::{Bytes, BytesMut};
 use smallvec::SmallVec;
 use tokio::runtime::{Builder, Runtime};
-use tokio::task::JoinSet;
+use tokio::task::{JoinHandle, JoinSet};
 
 heapsight::install!();
 
@@ -111,6 +112,7 @@ struct Std {
 struct Crates {
     unbounded: crossbeam_channel::Receiver<Item>,
     bounded: crossbeam_channel::Receiver<Item>,
+    stealing: crossbeam_deque::Worker<Item>,
     inbox: tokio::sync::mpsc::UnboundedReceiver<Item>,
     reply: tokio::sync::oneshot::Receiver<Item>,
     dash: dashmap::DashMap<String, Item>,
@@ -228,6 +230,9 @@ fn crates_containers() -> Crates {
     let (unbounded, bounded) = (crossbeam_channel::unbounded(), crossbeam_channel::bounded(12));
     cycle(100, 30, |item| unbounded.0.send(item).unwrap(), || unbounded.1.recv().unwrap());
     cycle(10, 7, |item| bounded.0.send(item).unwrap(), || bounded.1.recv().unwrap());
+    // It outgrows its first buffer, which then waits to be freed.
+    let stealing = crossbeam_deque::Worker::new_fifo();
+    cycle(100, 50, |item| stealing.push(item), || stealing.pop().unwrap());
     let (sender, mut inbox) = tokio::sync::mpsc::unbounded_channel();
     cycle(100, 70, |item| _ = sender.send(item), || inbox.try_recv().unwrap());
     let (replier, reply) = tokio::sync::oneshot::channel();
@@ -249,6 +254,7 @@ fn crates_containers() -> Crates {
     Crates {
         unbounded: unbounded.1,
         bounded: bounded.1,
+        stealing,
         inbox,
         reply,
         dash: entries(10),
@@ -324,17 +330,85 @@ struct State {
 }
 
 /// As under `#[tokio::main]`: the main thread is parked while another takes the snapshot.
-fn parked() {
-    Builder::new_multi_thread().worker_threads(1).build().unwrap().block_on(async {
+fn parked(mut builder: Builder) {
+    let runtime = builder.worker_threads(1).build().unwrap();
+    runtime.block_on(async {
         let cache: HashMap<String, Item> = entries(10);
         let shared: Arc<Vec<Item>> = Arc::new(items(10));
-        let snapshot = tokio::task::spawn_blocking(|| {
-            thread::sleep(Duration::from_millis(200));
-            heapsight::snapshot("parked").unwrap()
-        });
-        snapshot.await.unwrap();
+        snapshot_later("block").await.unwrap();
         black_box((&cache, &shared));
     });
+    runtime.block_on(listen());
+}
+
+async fn listen() {
+    let sessions: Vec<Item> = items(10);
+    black_box(&sessions);
+    snapshot_later("function").await.unwrap();
+    black_box(&sessions);
+}
+
+fn snapshot_later(label: &'static str) -> JoinHandle<()> {
+    tokio::task::spawn_blocking(|| {
+        thread::sleep(Duration::from_millis(200));
+        heapsight::snapshot(label).unwrap();
+    })
+}
+
+/// Never blocks, so its registers are not known.
+#[inline(never)]
+fn busy(started: &AtomicBool, done: &AtomicBool) {
+    let work: Vec<Item> = items(10);
+    black_box(&work);
+    started.store(true, Relaxed);
+    while !done.load(Relaxed) {
+        spin(black_box(1000));
+    }
+    black_box(&work);
+}
+
+#[inline(never)]
+fn spin(rounds: u32) {
+    (0..rounds).for_each(|round| _ = black_box(round));
+}
+
+/// Takes a snapshot in the middle of a `collect`, beside a running thread.
+#[inline(never)]
+fn running() {
+    let mut earlier: Vec<Item>;
+    let mut later = Vec::with_capacity(10);
+    later.push(item());
+    black_box(&mut later);
+    earlier = later;
+    earlier.extend((0..9).map(|_| Item { body: vec![1; 777] }));
+    black_box(&mut earlier);
+
+    let (started, done) = (AtomicBool::new(false), AtomicBool::new(false));
+    thread::scope(|scope| {
+        scope.spawn(|| busy(&started, &done));
+        while !started.load(Relaxed) {
+            thread::yield_now();
+        }
+        let twin = |index| {
+            if index == 10 {
+                heapsight::snapshot("running").unwrap();
+            }
+            Twin { text: item().body }
+        };
+        black_box((0..black_box(11)).filter(|_| black_box(true)).map(twin).collect::<Vec<_>>());
+        done.store(true, Relaxed);
+    });
+    black_box(&earlier);
+}
+
+/// The heap falls from its peak as the map frees the table that it has outgrown.
+#[inline(never)]
+fn growing() {
+    let mut map = HashMap::with_capacity(100_000);
+    for key in 0..=map.capacity() as u64 {
+        map.insert(key, [key; 7]);
+    }
+    black_box(&map);
 }
 
 /// The heap is at its peak as this returns.
@@ -346,11 +420,15 @@ fn peak() {
 
 fn main() {
     match std::env::args().nth(1).as_deref() {
-        Some("parked") => return parked(),
+        Some("multi-thread") => return parked(Builder::new_multi_thread()),
+        Some("current-thread") => return parked(Builder::new_current_thread()),
+        Some("running") => return running(),
+        Some("growing") => return growing(),
         Some("peak") => return peak(),
         _ => {}
     }
     fill_statics();
+    println!("filled");
     let (ready, done) = (mpsc::channel(), mpsc::channel());
     let handed = Vec::with_capacity(10);
     let worker = thread::spawn(|| worker(handed, ready.0, done.1));
