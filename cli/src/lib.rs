@@ -2,7 +2,9 @@
 //!
 //! | Module | Job |
 //! |---|---|
+//! | [`running`] | Finds a running process, and asks it for figures and snapshots. |
 //! | [`input`] | Finds and reads the snapshot that a command line means. |
+//! | [`symbolize`] | Names a stripped run from a debug file. |
 //! | [`graph`] | Dominators and components of plain graphs. |
 //! | [`heap`] | Which edges hold, and who holds each block by which path. |
 //! | [`view`] | Sorts, filters and cuts rows and trees. |
@@ -22,4 +24,6 @@ pub mod graph;
 pub mod heap;
 pub mod input;
 pub mod output;
+pub mod running;
+pub mod symbolize;
 pub mod view;

@@ -166,7 +166,7 @@ fn run(executable: &Path) -> Snapshot {
     Program::at(executable).run().labelled("loaded")
 }
 
-fn link(folder: &Path, flags: &[&str]) -> PathBuf {
+pub fn link(folder: &Path, flags: &[&str]) -> PathBuf {
     compile(SOURCE.as_ref(), folder, flags);
     folder.join("packaged")
 }
@@ -175,8 +175,9 @@ fn link(folder: &Path, flags: &[&str]) -> PathBuf {
 fn compile(source: &Path, folder: &Path, flags: &[&str]) {
     static TRACKER: LazyLock<String> = LazyLock::new(|| {
         let output = Command::new(env!("CARGO"))
-            .args(["build", "--message-format=json", "--example", "packaged", "--workspace"])
-            .args(["--exclude", "heapsight-cli", "--target-dir", env!("CARGO_TARGET_TMPDIR")])
+            .args(["build", "--message-format=json", "--example", "packaged"])
+            .args(["--target-dir", env!("CARGO_TARGET_TMPDIR")])
+            .args(crate::support::PLAIN_PACKAGES)
             .output()
             .unwrap();
         let messages = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>();
@@ -196,7 +197,7 @@ fn compile(source: &Path, folder: &Path, flags: &[&str]) {
 }
 
 /// Moves the debug info and the symbols to a file of their own.
-fn strip(executable: &Path) -> Option<PathBuf> {
+pub fn strip(executable: &Path) -> Option<PathBuf> {
     let debug_file = executable.with_extension("debug");
     objcopy(&["--only-keep-debug".as_ref(), executable, &debug_file])?;
     objcopy(&["--strip-all".as_ref(), "--remove-section=.comment".as_ref(), executable])?;

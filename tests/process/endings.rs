@@ -79,6 +79,16 @@ fn a_killed_program_leaves_its_timeline() {
             .unwrap();
     // It gains a megabyte a second, and dies with 12.5.
     assert!(status.now.live_bytes > 11_000_000 && status.timeline.len() > 10);
+
+    // With whatever snapshots it had the time to take, and then with none.
+    for _ in 0..2 {
+        assert!(run.text(&["summary"]).contains("The run was cut short"));
+        let summary = run.json(&["summary"]);
+        let end = summary["timeline"].as_array().unwrap().last().unwrap();
+        assert!(end["at_ms"].as_u64().unwrap() >= status.now.at.ms());
+        run.paths().iter().for_each(|path| fs::remove_file(path).unwrap());
+    }
+    assert!(String::from_utf8_lossy(&run.cli(&["types"]).stderr).contains("cut short"));
 }
 
 #[track_caller]
@@ -90,8 +100,9 @@ fn assert_graph_before_the_limit(run: &Run, limit: u64) {
     let evidence =
         snapshots.iter().rfind(is_evidence).unwrap_or_else(|| panic!("{}", run.stderr()));
     assert!(evidence.header.totals.counts.live_bytes > limit / 4);
-    let hoard = &run.rows(&["dominators", "--at", &evidence.header.number.to_string()])[0];
-    assert_eq!(hoard["path"], "endings::HOARD");
+    for command in ["dominators", "suspects"] {
+        assert_eq!(run.rows(&[command])[0]["path"], "endings::HOARD", "{}", run.text(&[command]));
+    }
 }
 
 #[test]
@@ -112,6 +123,7 @@ fn the_holder_is_on_record_before_a_cgroup_kills() {
     let run = program.arg(&group.0).arg(example("endings", Build::Dev)).run_to_any_end();
     assert_eq!(run.output.status.signal(), Some(SIGKILL));
     assert_graph_before_the_limit(&run, LIMIT);
+    assert!(run.text(&["suspects"]).contains("The run was cut short"));
 }
 
 /// A new child of this process's own memory cgroup.

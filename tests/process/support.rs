@@ -2,8 +2,9 @@
 
 use std::collections::HashMap;
 use std::ffi::OsStr;
+use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Output};
+use std::process::{Child, Command, ExitStatus, Output, Stdio};
 use std::sync::Mutex;
 
 use heapsight_format::{Snapshot, file, run_folder};
@@ -70,6 +71,36 @@ impl Program {
 
     pub fn run_to_any_end(mut self) -> Run {
         Run { output: self.command.output().unwrap(), folder: self.folder }
+    }
+
+    pub fn start(mut self) -> Started {
+        let child = self.command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let output = Output { status: ExitStatus::default(), stdout: vec![], stderr: vec![] };
+        Started { child, run: Run { output, folder: self.folder } }
+    }
+}
+
+/// A program that runs until this is dropped.
+pub struct Started {
+    child: Child,
+    /// So far, and without its output.
+    pub run: Run,
+}
+
+impl Started {
+    pub fn pid(&self) -> u32 {
+        self.child.id()
+    }
+
+    /// The one line that it prints when it is ready.
+    pub fn line(&mut self) -> String {
+        BufReader::new(self.child.stdout.as_mut().unwrap()).lines().next().unwrap().unwrap()
+    }
+}
+
+impl Drop for Started {
+    fn drop(&mut self) {
+        let _ = self.child.kill().and_then(|()| self.child.wait());
     }
 }
 
@@ -168,16 +199,27 @@ fn without_settings(executable: &Path) -> Command {
     command
 }
 
-/// Builds each target once. Programs are built without the CLI, so that its dependencies' features
-/// do not reach them.
+/// Cargo gives a dependency every feature that any of the chosen packages asks for. So these are chosen
+/// apart from the CLI, and from the packages that would build `tracing` into every program.
+pub const PLAIN_PACKAGES: &[&str] = &[
+    "--workspace",
+    "--exclude=heapsight-cli",
+    "--exclude=heapsight-service",
+    "--exclude=heapsight-traced",
+];
+
+/// Builds each target once.
 fn build(build: Build, kind: &str, name: &str) -> PathBuf {
     static BUILT: Mutex<Option<HashMap<String, PathBuf>>> = Mutex::new(None);
     let mut built = BUILT.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
     let entry = built.get_or_insert_default().entry(format!("{build:?} {kind} {name}"));
     let path = entry.or_insert_with(|| {
-        let packages: &[&str] = match kind {
-            "--bin" => &["--package", "heapsight-cli"],
-            _ => &["--workspace", "--exclude", "heapsight-cli"],
+        let packages: &[&str] = match (kind, name) {
+            ("--bin", _) => &["--package", "heapsight-cli"],
+            (_, "service" | "load" | "spans") => {
+                &["--package=heapsight-service", "--package=heapsight-traced"]
+            }
+            _ => PLAIN_PACKAGES,
         };
         let output = Command::new(env!("CARGO"))
             .current_dir(env!("CARGO_MANIFEST_DIR"))

@@ -13,7 +13,7 @@ use crate::analysis::dominators::{self, Held};
 use crate::analysis::hierarchy::{Kind, by_generic, by_module, by_trait};
 use crate::gate::Build;
 use crate::heap::{Holders, Holding};
-use crate::input::graph_of;
+use crate::input::{Choice, graph_of};
 use crate::output::Report;
 use crate::output::fields::{Counts, Place};
 use crate::view::{Line, Node, Sort, View};
@@ -75,7 +75,9 @@ struct Columns {
 }
 
 pub fn report(args: &Args) -> Result<Report> {
-    let sources = args.flags.pair(&args.old)?;
+    let needs_graph = matches!(args.by, Some(By::Trait | By::Path));
+    let last = if needs_graph { Choice::Last.with_graph() } else { Choice::Last };
+    let sources = args.flags.pair(&args.old, &last)?;
     let (old, new) = (sources.0.snapshot()?, sources.1.snapshot()?);
     let mut report = Report::on(&sources.1, &new.header);
     report.against(&sources.0, &old.header);

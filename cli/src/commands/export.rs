@@ -77,7 +77,8 @@ enum By {
 pub fn run(args: &Args) -> Result<ExitCode> {
     args.check()?;
     let path = existing_path(args.path.as_deref())?;
-    let source = Source::find(&path, args.at.as_ref(), &Choice::Largest)?;
+    let largest = if args.needs_graph() { Choice::Largest.with_graph() } else { Choice::Largest };
+    let source = Source::find(&path, args.at.as_ref(), &largest)?;
     let snapshot = match args.needs_graph() {
         true => source.snapshot()?,
         false => {

@@ -81,10 +81,10 @@ impl Flags {
     }
 
     /// A snapshot at `old`, and the one that these flags choose.
-    pub fn pair(&self, old: &Path) -> Result<(Source, Source)> {
+    pub fn pair(&self, old: &Path, default: &Choice) -> Result<(Source, Source)> {
         let (at, old) = (self.at.as_ref(), existing_path(Some(old))?);
-        let old = Source::find(&old, self.since.as_ref().or(at), &Choice::Last)?;
-        Ok((old, Source::find(&self.path()?, at, &Choice::Last)?))
+        let old = Source::find(&old, self.since.as_ref().or(at), default)?;
+        Ok((old, Source::find(&self.path()?, at, default)?))
     }
 
     /// Runs an analysis that needs only sites and types.
@@ -105,7 +105,7 @@ impl Flags {
         default: &Choice,
         analyse: impl Fn(&Snapshot) -> Result<T>,
     ) -> Result<Found<T>> {
-        self.on_source(self.source(default)?, analyse)
+        self.on_source(self.source(&default.with_graph())?, analyse)
     }
 
     /// The same, on a snapshot that is chosen already.
@@ -145,7 +145,7 @@ impl Flags {
 
     /// The snapshot that `--since` names, or else the one before the chosen one, if there is any.
     pub fn earlier(&self, default: &Choice) -> Result<Option<Header>> {
-        let source = self.source(default)?;
+        let source = self.source(&default.with_graph())?;
         let run = Run::find(&source.path)?;
         let named = self.since.as_ref().map(|since| run.choose(since)).transpose()?;
         let mut earlier = run.snapshots.into_iter().rev();

@@ -16,10 +16,14 @@ mod paths;
 mod retainers;
 mod roots;
 mod sites;
+mod snapshot;
+mod spans;
 mod summary;
 mod suspects;
+mod symbolize;
 mod target;
 mod tasks;
+mod top;
 mod types;
 mod waste;
 
@@ -50,6 +54,8 @@ enum Command {
     Summary(summary::Args),
     /// Which code allocates
     Sites(sites::Args),
+    /// Which tracing spans allocate
+    Spans(spans::Args),
     /// Which types fill the heap, and where they were allocated
     Types(types::Args),
     /// Types, grouped by module, by generic type or by trait
@@ -74,6 +80,12 @@ enum Command {
     Leaks(leaks::Args),
     /// How full the pages of the heap are, and which few blocks keep them in memory
     Pages(pages::Args),
+    /// Watch a running process: its heap over time, and what is largest and growing
+    Top(top::Args),
+    /// Have a running process take a snapshot, and print its path
+    Snapshot(snapshot::Args),
+    /// Name the sites and types of a stripped run from a debug file
+    Symbolize(symbolize::Args),
     /// What changed between two snapshots or runs, also of different builds
     Diff(diff::Args),
     /// Write the figures of every program and measurement to a file, to commit
@@ -89,6 +101,7 @@ impl Cli {
         match self.command.unwrap_or(Command::Summary(self.summary)) {
             Command::Summary(args) => args.flags.print(summary::report(&args)?),
             Command::Sites(args) => args.flags.print(sites::report(&args)?),
+            Command::Spans(args) => args.flags.print(spans::report(&args)?),
             Command::Types(args) => args.flags.print(types::report(&args)?),
             Command::Hierarchy(args) => args.flags.print(hierarchy::report(&args)?),
             Command::Dominators(args) => args.flags.print(dominators::report(&args)?),
@@ -101,6 +114,9 @@ impl Cli {
             Command::Tasks(args) => args.flags.print(tasks::report(&args)?),
             Command::Leaks(args) => args.flags.print(leaks::report(&args)?),
             Command::Pages(args) => args.flags.print(pages::report(&args)?),
+            Command::Top(args) => top::run(&args),
+            Command::Snapshot(args) => snapshot::run(&args),
+            Command::Symbolize(args) => symbolize::run(&args),
             Command::Diff(args) => args.flags.print(diff::report(&args)?),
             Command::Baseline(args) => baseline::run(&args),
             Command::Check(args) => check::run(&args),

@@ -5,6 +5,7 @@ use heapsight_format::text::{Table, Weight, counted};
 use serde::Serialize;
 
 use super::flags::{Flags, Found};
+use super::spans::Within;
 use crate::analysis::sites::{SiteRow, since, sites};
 use crate::input::Choice;
 use crate::output::Report;
@@ -15,6 +16,8 @@ use crate::view::{Sort, View};
 pub struct Args {
     #[command(flatten)]
     pub flags: Flags,
+    #[command(flatten)]
+    within: Within,
     /// How many frames tell one site from another; 0 for all
     #[arg(long, value_name = "N", default_value_t = 1)]
     depth: usize,
@@ -32,7 +35,8 @@ struct Row {
 pub fn report(args: &Args) -> Result<Report> {
     let mut view = args.flags.view(20, Sort::TotalBytes)?;
     let Found { now, before, mut report, .. } =
-        args.flags.on_profile(&Choice::Last, |_, profile| sites(profile, args.depth))?;
+        args.within
+            .on_profile(&args.flags, &Choice::Last, |_, profile| sites(profile, args.depth))?;
     let rows = match before {
         Some(before) => since(now, before, args.depth),
         None => now,

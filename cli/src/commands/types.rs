@@ -4,6 +4,7 @@ use heapsight_format::text::shell_word;
 use serde::Serialize;
 
 use super::flags::{Flags, Found};
+use super::spans::Within;
 use crate::analysis::types::arrange;
 use crate::input::Choice;
 use crate::output::Report;
@@ -14,6 +15,8 @@ use crate::view::{Sort, View};
 pub struct Args {
     #[command(flatten)]
     pub flags: Flags,
+    #[command(flatten)]
+    within: Within,
     /// How many frames tell one site from another; 0 for all
     #[arg(long, value_name = "N", default_value_t = 1)]
     depth: usize,
@@ -43,7 +46,7 @@ struct SiteRow {
 
 pub fn report(args: &Args) -> Result<Report> {
     let mut view = args.flags.view(20, Sort::Bytes)?;
-    let mut found = args.flags.on_profile(&Choice::Largest, |header, profile| {
+    let mut found = args.within.on_profile(&args.flags, &Choice::Largest, |header, profile| {
         Census::with_freed(header, profile, args.depth)
     })?;
     let census = match &found.before {

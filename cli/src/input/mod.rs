@@ -1,5 +1,6 @@
 //! From a path and `--at` to a snapshot.
 
+mod ending;
 mod run;
 
 use std::fs::File;
@@ -8,6 +9,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+pub use ending::{NoSnapshot, Unfinished};
 use heapsight_format::file::{self, ReadError};
 use heapsight_format::{Graph, Header, Profile, Snapshot};
 use indicatif::ProgressBar;
@@ -19,6 +21,8 @@ pub struct Source {
     pub path: PathBuf,
     /// The number of its run's last snapshot, when it was chosen from a run.
     pub last_number: Option<u32>,
+    /// What a reader must know of its run, and of how it was chosen.
+    pub notes: Vec<String>,
 }
 
 /// Work on a smaller file is over before anyone would wonder.
@@ -29,9 +33,13 @@ impl Source {
     /// `default` chooses.
     pub fn find(path: &Path, at: Option<&Choice>, default: &Choice) -> Result<Self> {
         match at {
-            None if !path.is_dir() => Ok(Self { path: path.into(), last_number: None }),
+            None if !path.is_dir() => Ok(Self::file(path)),
             _ => Run::find(path)?.choose(at.unwrap_or(default)),
         }
+    }
+
+    pub fn file(path: &Path) -> Self {
+        Self { path: path.into(), last_number: None, notes: Vec::new() }
     }
 
     /// Reads the sites and types, which is quick for a heap of any size.
@@ -53,10 +61,15 @@ impl Source {
         if !self.path.metadata().is_ok_and(|file| file.len() > SLOW_FILE_BYTES) {
             return ProgressBar::hidden();
         }
-        let spinner = ProgressBar::new_spinner().with_message(work);
-        spinner.enable_steady_tick(Duration::from_millis(100));
-        spinner
+        spinner(work)
     }
+}
+
+/// Shows on a terminal that work goes on, until the result is dropped.
+pub fn spinner(work: &'static str) -> ProgressBar {
+    let spinner = ProgressBar::new_spinner().with_message(work);
+    spinner.enable_steady_tick(Duration::from_millis(100));
+    spinner
 }
 
 /// The snapshot's graph, or an error that says why it has none.

@@ -101,5 +101,6 @@ pub(super) fn snapshot(source: &Source, header: &Header) -> Value {
         "level": level,
         "build": report::build(header.level),
         "gaps": header.gaps,
+        "notes": source.notes,
     })
 }

@@ -55,7 +55,7 @@ impl Report {
     pub fn on(source: &Source, header: &Header) -> Self {
         let mut preamble = vec![report::title(header, source.last_number)];
         preamble.push(report::build(header.level));
-        preamble.extend(header.gaps.iter().map(|gap| report::gap(gap)));
+        preamble.extend(source.notes.iter().chain(&header.gaps).map(|gap| report::gap(gap)));
         let mut report = Self { preamble, ..Self::default() };
         report.member("snapshot", fields::snapshot(source, header));
         report

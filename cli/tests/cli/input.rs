@@ -83,6 +83,20 @@ fn does_not_pass_over_a_damaged_snapshot() {
 }
 
 #[test]
+fn passes_over_counters_when_it_needs_a_graph() {
+    let mut counters =
+        Snapshot { graph: None, blocks: Default::default(), ..snapshot(90, None, 0) };
+    counters.header.has_graph = false;
+    let runs = Runs::of([snapshot(10, None, 0), snapshot(30, None, 0), counters]);
+    for command in ["summary", "suspects", "dominators", "leaks", "pages", "hierarchy --by trait"] {
+        assert_eq!(runs.json(command)["snapshot"]["number"], 2, "{command}");
+        assert!(runs.text(command).contains("There is no graph in snapshot 3"), "{command}");
+    }
+    assert_eq!(runs.json("types")["snapshot"]["number"], 3);
+    runs.refuses("dominators --at last", &["snapshot 3 has no graph"]);
+}
+
+#[test]
 fn says_why_there_is_no_graph() {
     let mut snapshot = Snapshot { graph: None, ..snapshot(10, None, 0) };
     snapshot.header.gaps.push("Memory was short.".into());

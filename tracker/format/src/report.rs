@@ -100,7 +100,9 @@ pub fn build(level: Level) -> String {
             format!("Build: line tables only. For field names and exact owners, {raise}.")
         }
         Level::Symbols => format!("Build: symbols only. For lines, types and owners, {raise}."),
-        Level::Stripped => format!("Build: stripped. For names, {raise}, without `strip`."),
+        Level::Stripped => format!(
+            "Build: stripped. For names, run `heapsight symbolize`, or {raise}, without `strip`."
+        ),
     }
 }
 

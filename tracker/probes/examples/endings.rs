@@ -25,6 +25,7 @@ fn main() {
         "overflow" => _ = overflow(0),
         "graceful" => graceful(),
         "killed" => killed(),
+        "wait" => wait(),
         "address-space" => address_space(),
         "grow" => grow(),
         other => panic!("{other}"),
@@ -82,6 +83,12 @@ fn killed() {
         sleep(Duration::from_millis(100));
     }
     send(libc::SIGKILL);
+}
+
+/// Blocks until its input ends.
+fn wait() {
+    println!("ready");
+    std::io::stdin().lines().for_each(drop);
 }
 
 fn address_space() {

@@ -12,11 +12,12 @@ mod locals;
 mod names;
 mod program;
 mod sites;
+pub mod tallies;
 mod type_table;
 
 pub use graph::{describe_layouts, trace};
 pub use image::{Image, Memory, Registers, ThreadImage};
 pub use names::spell;
-pub use program::{Load, Program};
-pub use sites::name_sites;
+pub use program::{Load, Program, build_id};
+pub use sites::{is_continued_by, name_sites};
 pub use type_table::TypeTable;

@@ -1,8 +1,8 @@
-//! The live blocks and all figures that follow from them. The cut can fall between any two counters, so
-//! live figures come from the block table alone, and always agree with the graph.
+//! The live blocks. The cut can fall between any two counters, so live figures come from the block table
+//! alone, and always agree with the graph.
 
-use heapsight_format::{Blocks, Counts, Profile, SiteId, Snapshot, Tally};
-use heapsight_reflect::{Memory, TypeTable};
+use heapsight_format::{Blocks, Snapshot};
+use heapsight_reflect::Memory;
 
 use crate::record::block_table::{self, Block};
 use crate::record::threads;
@@ -70,79 +70,5 @@ impl Columns {
         sizes.push(block.size);
         sites.push(block.site);
         born.push(block.born);
-    }
-}
-
-/// Gives each block its site's type, or else the class of its own size.
-pub fn type_by_site(snapshot: &mut Snapshot) {
-    let Snapshot { profile: Profile { types, sites, .. }, blocks, .. } = snapshot;
-    let known: Vec<_> = sites
-        .iter()
-        .map(|site| types.get(site.type_id.index()).is_some_and(|kind| kind.known))
-        .collect();
-    let mut types = TypeTable::new(types);
-    for (site, _) in sites.iter_mut().zip(&known).filter(|(_, known)| !**known) {
-        site.type_id = types.size_class(site.counts.total_bytes / site.counts.total_blocks.max(1));
-    }
-    let typed = blocks.sites.iter().zip(&blocks.sizes).map(|(site, &size)| {
-        if known[site.index()] { sites[site.index()].type_id } else { types.size_class(size) }
-    });
-    blocks.types = typed.collect();
-}
-
-/// Sums the blocks by site and type.
-pub fn tally(snapshot: &mut Snapshot) {
-    let Snapshot { profile, blocks, .. } = snapshot;
-    let mut by_site = vec![Vec::<Tally>::new(); profile.sites.len()];
-    for ((&site, &type_id), &size) in blocks.sites.iter().zip(&blocks.types).zip(&blocks.sizes) {
-        let tallies = &mut by_site[site.index()];
-        match tallies.iter_mut().find(|tally| tally.type_id == type_id) {
-            Some(tally) => {
-                (tally.live_blocks, tally.live_bytes) =
-                    (tally.live_blocks + 1, tally.live_bytes + size)
-            }
-            None => tallies.push(Tally { site, type_id, live_blocks: 1, live_bytes: size }),
-        }
-    }
-    profile.tallies = by_site.concat();
-}
-
-/// Where there is no memory to list the blocks, the ledgers' live figures stand in for them.
-pub fn tally_by_site(profile: &mut Profile) {
-    let sites =
-        (0..).map(SiteId).zip(&profile.sites).filter(|(_, site)| site.counts.live_blocks > 0);
-    let tallies = sites.map(|(id, site)| Tally {
-        site: id,
-        type_id: site.type_id,
-        live_blocks: site.counts.live_blocks,
-        live_bytes: site.counts.live_bytes,
-    });
-    profile.tallies = tallies.collect();
-}
-
-/// Sums the tallies into the sites, and the sites into the header.
-pub fn sum_up(snapshot: &mut Snapshot) {
-    let Snapshot { header, profile, .. } = snapshot;
-    for site in &mut profile.sites {
-        (site.counts.live_blocks, site.counts.live_bytes) = (0, 0);
-    }
-    for tally in &profile.tallies {
-        let counts = &mut profile.sites[tally.site.index()].counts;
-        counts.live_blocks += tally.live_blocks;
-        counts.live_bytes += tally.live_bytes;
-        header.totals.typed_bytes +=
-            if profile.types[tally.type_id.index()].known { tally.live_bytes } else { 0 };
-    }
-    settle_peak(profile);
-    header.totals.counts = profile.sites.iter().map(|site| site.counts).sum();
-}
-
-/// The peak is only noted at a free, so a heap that is still growing is at its peak now.
-fn settle_peak(profile: &mut Profile) {
-    let all: Counts = profile.sites.iter().map(|site| site.counts).sum();
-    if all.live_bytes > all.peak_bytes {
-        for counts in profile.sites.iter_mut().map(|site| &mut site.counts) {
-            (counts.peak_blocks, counts.peak_bytes) = (counts.live_blocks, counts.live_bytes);
-        }
     }
 }

@@ -8,7 +8,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use heapsight_format::{Blocks, Header, Profile, Snapshot, Trigger, file, text};
-use heapsight_reflect::{Image, Program, Registers, ThreadImage, name_sites, trace};
+use heapsight_reflect::{
+    Image, Program, Registers, ThreadImage, is_continued_by, name_sites, tallies, trace,
+};
 
 use super::mailbox::{Mailbox, State};
 use super::modules::Modules;
@@ -187,7 +189,7 @@ impl<'a> Work<'a> {
             let earlier = earlier.filter(|earlier| is_continued_by(earlier, &snapshot.profile));
             name_sites(program, &mut snapshot.profile, earlier.as_ref());
         }
-        blocks::type_by_site(&mut snapshot);
+        tallies::type_by_site(&mut snapshot);
         if let Some(program) = &program
             && self.detail.get() == Detail::Graph
         {
@@ -204,11 +206,11 @@ impl<'a> Work<'a> {
         // The process ends soon, and taking the parsed debug info apart would only delay that.
         std::mem::forget(program);
         if with_blocks {
-            blocks::tally(&mut snapshot)
+            tallies::tally(&mut snapshot)
         } else {
-            blocks::tally_by_site(&mut snapshot.profile)
+            tallies::tally_by_site(&mut snapshot.profile)
         }
-        blocks::sum_up(&mut snapshot);
+        tallies::sum_up(&mut snapshot);
         snapshot.header.has_graph = snapshot.graph.is_some();
         snapshot
     }
@@ -294,16 +296,4 @@ impl<'a> Work<'a> {
 /// Far more than an unoptimised build needs on a busy machine: it is only there to end a hang.
 fn patience() -> Duration {
     Duration::from_secs(60 + threads::totals().live_blocks / 20_000)
-}
-
-/// False once a library has been loaded or unloaded, or if the earlier snapshot had to do without names.
-fn is_continued_by(earlier: &Profile, later: &Profile) -> bool {
-    let same = earlier
-        .locations
-        .iter()
-        .zip(&later.locations)
-        .all(|(a, b)| (a.module, a.address) == (b.module, b.address));
-    same && earlier.modules == later.modules
-        && earlier.sites.len() <= later.sites.len()
-        && !earlier.frames.is_empty()
 }

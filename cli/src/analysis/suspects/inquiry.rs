@@ -38,10 +38,8 @@ pub struct Pending {
 impl Inquiry {
     /// `subject` and `baseline` are the user's choices, if any, among the run's snapshots.
     pub fn new(run: &Run, subject: Option<&Source>, baseline: Option<&Source>) -> Self {
-        let last_number = run.snapshots.last().map(|(_, header)| header.number);
-        let whole_run: Vec<Chosen> = (run.snapshots.iter().cloned())
-            .map(|(path, header)| (Source { path, last_number }, header))
-            .collect();
+        let whole_run: Vec<Chosen> =
+            run.snapshots.iter().map(|(path, header)| (run.source(path), header.clone())).collect();
         let find = |source: &Source| whole_run.iter().find(|(other, _)| other.path == source.path);
         // Near its memory limit, a program writes snapshots that have no graph.
         let has_graphs = whole_run.iter().any(|it| it.1.has_graph);
@@ -73,12 +71,21 @@ impl Inquiry {
                 path_word(&largest.0.path),
             ));
         }
+        let mut subject = subject.clone();
+        let counters = whole_run.iter().filter(|it| chosen.is_none() && live(it) > live(largest));
+        subject.0.notes.extend(counters.max_by_key(|it| live(it)).map(|it| {
+            format!(
+                "There is no graph in {}, with {} live, so only the snapshots that have one are judged.",
+                which(&it.1, None),
+                bytes(live(it)),
+            )
+        }));
         let is_peak = |it: &Chosen| it.1.trigger == Trigger::Peak;
         Self {
-            subject: subject.clone(),
             baseline: baseline.cloned(),
             previous: between.get(between.len() / 2).map(|&&it| it.clone()),
-            aftermath: all.last().filter(|last| is_peak(subject) && !is_peak(last)).cloned(),
+            aftermath: all.last().filter(|last| is_peak(&subject) && !is_peak(last)).cloned(),
+            subject,
             is_warm: earlier.first().is_some_and(|it| it.1.number < baseline_number),
             notes,
         }

@@ -66,11 +66,16 @@ const LAYOUTS_NAMED: usize = 3;
 
 pub fn report(args: &Args) -> Result<Report> {
     let view = args.flags.view(8, Sort::Bytes)?;
-    let (run, named) = args.flags.run()?;
-    let source = named.clone().map_or_else(|| run.choose(&Choice::Largest), Ok)?;
+    let (run, named) = match args.flags.run() {
+        Ok(opened) => opened,
+        Err(error) => return Ok(process::without_snapshot(&error.downcast()?)),
+    };
+    let source = named.clone().map_or_else(|| run.choose(&Choice::Largest.with_graph()), Ok)?;
     let pending = args.flags.inquiry(&run, named.as_ref())?.start(Some(&source));
     let mut found = args.flags.on_source(source, |snapshot| Ok(overview(snapshot, &pending)))?;
     let mut verdict = pending.finish(found.now.survey.take())?;
+    let unfinished = run.unfinished().filter(|_| named.is_none());
+    let status = unfinished.and_then(|unfinished| unfinished.status.as_ref());
     // The largest heap may come early, and the totals of a run are those at its end.
     let (last, profile) = named.map_or_else(|| run.choose(&Choice::Last), Ok)?.profile()?;
     found.suggest(if found.now.coverage.is_some() { "dominators" } else { "types" });
@@ -78,7 +83,10 @@ pub fn report(args: &Args) -> Result<Report> {
 
     let mut totals = header.totals;
     report.table(process::resident(&totals, before.as_ref().map(|before| &before.totals)));
-    report.lines(process::course(&last, &profile.timeline));
+    match status.filter(|status| status.now.at > last.taken) {
+        Some(status) => process::course_to_status(&mut report, status),
+        None => process::course(&mut report, &last, &profile.timeline),
+    }
     let few = View { top: view.top.min(SUSPECTS_SHOWN), ..view.clone() };
     suspects::select(&mut verdict, &few);
     suspects::show(&mut report, &verdict, &few, false);

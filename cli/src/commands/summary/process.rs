@@ -1,7 +1,13 @@
 //! The opening of the summary: where resident memory is, and how it went over the run.
 
-use heapsight_format::text::{Table, Weight, bytes, counted, percent, signed};
-use heapsight_format::{Header, Sample, Totals, report};
+use heapsight_format::text::{Table, Weight, bytes, counted, moment, percent, signed};
+use heapsight_format::{Counts, Header, Sample, Status, Totals, report};
+use serde_json::json;
+
+use crate::analysis::timeline::columns;
+use crate::commands::types;
+use crate::input::NoSnapshot;
+use crate::output::{Report, fields};
 
 const TIMELINE_COLUMNS: u64 = 48;
 const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
@@ -42,42 +48,66 @@ pub fn resident(now: &Totals, before: Option<&Totals>) -> Table {
     table
 }
 
+/// All that can be said of a run that has only its status.
+pub fn without_snapshot(NoSnapshot { unfinished, .. }: &NoSnapshot) -> Report {
+    let status = unfinished.status.as_ref().expect("such a run is found by its status");
+    let Status { run, counts, .. } = status;
+    let mut report = Report::titled(format!("{} (pid {}): no snapshot", run.program, run.pid));
+    report.notes([unfinished.to_string()]);
+    course_to_status(&mut report, status);
+    report.member("total", fields::Counts::new((*counts).into(), false));
+    report.rows(Vec::<types::Row>::new());
+    report
+}
+
 /// The totals of the run up to its last snapshot, and a bar chart of its course.
-pub fn course(last: &Header, timeline: &[Sample]) -> Vec<String> {
-    let counts = &last.totals.counts;
-    let mut lines = vec![format!(
-        "Up to {}, the run allocated {} in {}, and {} was still live.",
-        report::which(last, None),
+pub fn course(report: &mut Report, last: &Header, timeline: &[Sample]) {
+    let Totals { counts, resident_bytes, .. } = last.totals;
+    chart(report, &report::which(last, None), counts, resident_bytes, timeline);
+}
+
+/// The same, up to when the process was last seen.
+pub fn course_to_status(report: &mut Report, status: &Status) {
+    let Status { now, counts, timeline, .. } = status;
+    let timeline = [timeline.as_slice(), &[*now]].concat();
+    chart(report, &moment(now.at), *counts, now.resident_bytes, &timeline);
+}
+
+fn chart(report: &mut Report, end: &str, counts: Counts, resident_bytes: u64, timeline: &[Sample]) {
+    let totals = format!(
+        "Up to {end}, the run allocated {} in {}, and {} was still live.",
         bytes(counts.total_bytes),
         counted(counts.total_blocks, "block"),
         bytes(counts.live_bytes),
-    )];
-    let most_resident = timeline.iter().map(|it| it.resident_bytes).max().unwrap_or(0);
-    let most_resident = most_resident.max(last.totals.resident_bytes);
-    let chart = |name, figure, peak| {
+    );
+    let line = |name, figure: fn(&Sample) -> u64, at_least| {
+        let peak = timeline.iter().map(figure).fold(at_least, u64::max);
         let bars =
             if timeline.len() < 4 { String::new() } else { bars(timeline, figure, peak) + "  " };
         format!("{name:10} {bars}peak {}", bytes(peak))
     };
-    lines.push(chart("Live heap:", |it| it.live_bytes, counts.peak_bytes));
-    lines.push(chart("Resident:", |it| it.resident_bytes, most_resident));
-    lines
+    report.lines([
+        totals,
+        line("Live heap:", |it| it.live_bytes, counts.peak_bytes),
+        line("Resident:", |it| it.resident_bytes, resident_bytes),
+    ]);
+    let samples = timeline.iter().map(|it| {
+        json!({
+            "at_ms": it.at.ms(),
+            "live_bytes": it.live_bytes,
+            "total_bytes": it.total_bytes,
+            "resident_bytes": it.resident_bytes,
+        })
+    });
+    report.member("timeline", Vec::from_iter(samples));
 }
 
-/// Each bar is the highest sample in its stretch of time, or else the last sample before it.
 fn bars(timeline: &[Sample], figure: fn(&Sample) -> u64, peak: u64) -> String {
     let end_ms = timeline.last().map_or(0, |last| last.at.ms());
-    let (mut samples, mut latest) = (timeline.iter().peekable(), 0);
-    let bar = |column: u64| {
-        let mut highest = None;
-        while let Some(sample) =
-            samples.next_if(|it| it.at.ms() <= end_ms * column / TIMELINE_COLUMNS)
-        {
-            latest = figure(sample);
-            highest = highest.max(Some(latest));
-        }
-        let share = highest.unwrap_or(latest) as f64 / peak.max(1) as f64;
+    let points = timeline.iter().map(|sample| (sample.at.ms(), figure(sample)));
+    let bar = |value| {
+        let share = value as f64 / peak.max(1) as f64;
         BARS[((share * BARS.len() as f64) as usize).min(BARS.len() - 1)]
     };
-    (1..=TIMELINE_COLUMNS).map(bar).collect()
+    columns(points, 0..=end_ms, TIMELINE_COLUMNS).into_iter().map(bar).collect()
 }

@@ -134,6 +134,11 @@ impl Binary {
     }
 }
 
+/// Empty if the file has none, and None if it is not an ELF file that can be read.
+pub fn build_id(file: &'static [u8]) -> Option<&'static [u8]> {
+    Some(Elf::parse(file).ok()?.build_id().ok()?.unwrap_or_default())
+}
+
 type Segment = elf::ProgramHeader64<NativeEndian>;
 
 fn addresses(segment: &Segment) -> Range<u64> {

@@ -15,6 +15,7 @@ use std::path::{Path, PathBuf};
 use heapsight_format::{Level, Module};
 
 pub(crate) use binary::Binary;
+pub use binary::build_id;
 pub(crate) use sources::{Source, Sources, is_own_crate};
 pub(crate) use symbols::Symbol;
 

@@ -29,6 +29,19 @@ pub fn name_sites(program: &Program, profile: &mut Profile, earlier: Option<&Pro
     name_types(&mut code, profile, earlier);
 }
 
+/// Whether `earlier` can spare [`name_sites`] its work on `later`.
+/// False once a library has been loaded or unloaded, or if the earlier snapshot had to do without names.
+pub fn is_continued_by(earlier: &Profile, later: &Profile) -> bool {
+    let same = earlier
+        .locations
+        .iter()
+        .zip(&later.locations)
+        .all(|(a, b)| (a.module, a.address) == (b.module, b.address));
+    same && earlier.modules == later.modules
+        && earlier.sites.len() <= later.sites.len()
+        && !earlier.frames.is_empty()
+}
+
 fn name_locations(code: &mut Code, profile: &mut Profile, earlier: &Profile) {
     let mut ids: HashMap<Frame, FrameId> = HashMap::new();
     ids.extend(profile.frames.iter().cloned().zip((0..).map(FrameId)));

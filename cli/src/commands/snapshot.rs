@@ -1,0 +1,37 @@
+use std::io::{self, IsTerminal, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use heapsight_format::text::printable;
+
+use crate::input::spinner;
+use crate::running::Process;
+
+#[derive(clap::Args)]
+#[group(skip)]
+pub struct Args {
+    /// A running process that has `heapsight::install!();`
+    #[arg(value_parser = pid)]
+    pub pid: u32,
+}
+
+/// `ps -o pid=` pads it with spaces.
+fn pid(text: &str) -> Result<u32> {
+    text.trim().parse().context("a pid is one number, as `pgrep` prints it")
+}
+
+pub fn run(args: &Args) -> Result<ExitCode> {
+    let process = Process::find(args.pid)?;
+    let path = {
+        let _spinner = spinner("Waiting for the snapshot");
+        process.snapshot()?
+    };
+    let mut out = io::stdout().lock();
+    let written = match out.is_terminal() {
+        true => writeln!(out, "{}", printable(&path.to_string_lossy())),
+        // A script needs the very bytes.
+        false => out.write_all(&[path.as_os_str().as_bytes(), b"\n"].concat()),
+    };
+    written.context("cannot print the snapshot's path").map(|()| ExitCode::SUCCESS)
+}

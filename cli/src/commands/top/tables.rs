@@ -1,0 +1,93 @@
+//! What `top` says, on a screen or once.
+
+use std::cmp::Reverse;
+
+use heapsight_format::text::{Table, Weight, bytes, count, counted, moment, percent, signed};
+use heapsight_format::{Sample, Status};
+
+use crate::running::watch::{By, Row, Watch};
+
+/// A figure now, and its course as `(ms, value)`.
+pub struct Gauge {
+    pub caption: String,
+    pub points: Vec<(u64, u64)>,
+}
+
+pub fn title(watch: &Watch) -> String {
+    let Status { run, now, counts, .. } = &watch.status;
+    format!(
+        "{} (pid {}) at {}: {} live in {}",
+        run.program,
+        run.pid,
+        moment(now.at),
+        bytes(counts.live_bytes),
+        counted(counts.live_blocks, "block"),
+    )
+}
+
+pub fn gauges(watch: &Watch) -> [Gauge; 3] {
+    let level = |name, figure: fn(&Sample) -> u64| Gauge {
+        caption: format!("{name}: {}", bytes(figure(&watch.status.now))),
+        points: watch
+            .timeline
+            .iter()
+            .chain([&watch.status.now])
+            .map(|sample| (sample.at.ms(), figure(sample)))
+            .collect(),
+    };
+    let rates = watch.timeline.windows(2).map(|pair| {
+        let allocated = pair[1].total_bytes.saturating_sub(pair[0].total_bytes);
+        (pair[0].at.ms(), per_second(allocated, pair[1].at.ms() - pair[0].at.ms()))
+    });
+    let points = Vec::from_iter(rates);
+    let caption = format!("Allocating: {}/s", bytes(points.last().map_or(0, |last| last.1)));
+    [
+        level("Live heap", |sample| sample.live_bytes),
+        level("Resident", |sample| sample.resident_bytes),
+        Gauge { caption, points },
+    ]
+}
+
+/// The largest rows and the fastest growing, each with its caption. A row's first name is cut to `width`.
+pub fn tables(watch: &Watch, by: By, top: usize, width: usize) -> [(String, Table); 2] {
+    let (mut rows, window_ms) = (watch.rows(by), watch.window_ms());
+    let whole = rows.iter().map(|row| row.live_bytes).sum();
+    let (noun, names) = match by {
+        By::Type => ("types", ["Type", "Mostly from"]),
+        By::Site => ("sites", ["Site", "Type"]),
+    };
+    let table = |rows: &[Row], is_shown: fn(&&Row) -> bool| {
+        let mut table = Table::new(&["Live", "%", "Blocks", "Growth", "Allocated/s"], &names);
+        for row in rows.iter().take(top).filter(is_shown) {
+            let figures = vec![
+                bytes(row.live_bytes),
+                percent(row.live_bytes, whole),
+                count(row.live_blocks),
+                signed(row.growth_bytes, bytes),
+                bytes(per_second(row.allocated_bytes, window_ms)),
+            ];
+            let mut names = vec![row.type_name.clone(), row.site.clone()];
+            names.rotate_left(usize::from(by == By::Site));
+            names[0] = shortened(&names[0], width);
+            table.push(Weight::Normal, figures, names);
+        }
+        table
+    };
+    let largest = (format!("Largest {noun}"), table(&rows, |row| row.live_bytes > 0));
+    rows.sort_by_key(|row| Reverse(row.growth_bytes));
+    let caption = format!("Fastest growing {noun}, over the last {}s", (window_ms + 500) / 1000);
+    [largest, (caption, table(&rows, |row| row.growth_bytes > 0))]
+}
+
+/// Both ends tell something: the container and its element, or the function and its line.
+fn shortened(name: &str, width: usize) -> String {
+    let mut letters = Vec::from_iter(name.chars());
+    if letters.len() > width {
+        letters.splice(width / 2..letters.len() - width.saturating_sub(1) / 2, ['…']);
+    }
+    letters.into_iter().collect()
+}
+
+fn per_second(amount: u64, ms: u64) -> u64 {
+    amount.saturating_mul(1000).checked_div(ms).unwrap_or(0)
+}

@@ -1,0 +1,95 @@
+//! Runs that have no last snapshot.
+
+use std::path::{Path, PathBuf};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+use std::{error, fmt};
+
+use heapsight_format::run_folder::STATUS;
+use heapsight_format::text::{bytes, moment};
+use heapsight_format::{Header, Run, Status, Trigger};
+
+use crate::running::{POLL, is_running, read_status};
+
+/// A run that goes on, or was cut short.
+#[derive(Clone, Debug)]
+pub struct Unfinished {
+    pub is_running: bool,
+    /// The last that the process wrote, if it came to write one.
+    pub status: Option<Status>,
+}
+
+/// The error of a run that has only its status.
+#[derive(Debug)]
+pub struct NoSnapshot {
+    pub folder: PathBuf,
+    pub unfinished: Unfinished,
+}
+
+/// A process writes its status every second.
+const FRESH: Duration = Duration::from_millis(1500);
+
+impl Unfinished {
+    /// None for a run that came to its end.
+    pub fn after(folder: &Path, last: &Header) -> Option<Self> {
+        let status = read_status(folder).ok().filter(|status| status.run == last.run);
+        let has_ended = match last.trigger {
+            Trigger::Exit => true,
+            // Process 1 lives on after a signal, and keeps its status.
+            Trigger::Signal => status.is_none(),
+            // A test takes no snapshot at its end.
+            _ => status.is_none() && last.run.build.is_test,
+        };
+        (!has_ended).then(|| Self::of(folder, &last.run, status))
+    }
+
+    pub fn of(folder: &Path, run: &Run, status: Option<Status>) -> Self {
+        let is_running = is_running(run, status.is_some())
+            || status.as_ref().is_some_and(|status| moves_on(folder, status));
+        Self { is_running, status }
+    }
+}
+
+/// Only this tells of a process that shares the folder, and is out of sight in another container.
+fn moves_on(folder: &Path, status: &Status) -> bool {
+    let changed = folder.join(STATUS).metadata().and_then(|file| file.modified());
+    let age = changed.map_or(FRESH, |time| time.elapsed().unwrap_or_default());
+    let deadline = Instant::now() + FRESH.saturating_sub(age);
+    while Instant::now() < deadline {
+        sleep(POLL);
+        if read_status(folder).is_ok_and(|later| later.now.at != status.now.at) {
+            return true;
+        }
+    }
+    false
+}
+
+impl fmt::Display for Unfinished {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match (self.is_running, &self.status) {
+            (true, _) => "The process is still running.",
+            (false, Some(_)) => "The run was cut short, as by SIGKILL, the OOM killer or a crash.",
+            (false, None) => "The run was cut short, or its last snapshot is not in this folder.",
+        })?;
+        self.status.iter().try_for_each(|Status { now, .. }| {
+            let (live, resident) = (bytes(now.live_bytes), bytes(now.resident_bytes));
+            write!(
+                f,
+                " It was last seen at {}, with {live} live and {resident} resident.",
+                moment(now.at)
+            )
+        })
+    }
+}
+
+impl fmt::Display for NoSnapshot {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let next = match self.unfinished.is_running {
+            true => "`heapsight snapshot PID` takes one",
+            false => "`heapsight summary` shows its timeline",
+        };
+        write!(f, "no snapshots in {}. {} {next}", self.folder.display(), self.unfinished)
+    }
+}
+
+impl error::Error for NoSnapshot {}
