@@ -11,6 +11,8 @@ use crate::view::Node;
 /// A row of the tree. Its node's live figures are what it retains.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Held {
+    /// Its place in [`Holders::iter`].
+    pub holder: usize,
     /// The last step of the path.
     pub label: String,
     pub path: String,
@@ -94,6 +96,7 @@ fn describe(snapshot: &Snapshot, holders: &Holders, id: HolderId) -> Held {
         Step::Top | Step::Root(_) | Step::Task(_) | Step::NoRoot => path.clone(),
     };
     Held {
+        holder: id.index(),
         label,
         path,
         type_name: holder.type_id.map(|id| snapshot.profile.type_name(id).into()),

@@ -5,7 +5,8 @@ use heapsight_format::{
     BlockId, EdgeKind, FieldId, Frame, Length, Moment, RefCount, Snapshot, Task,
 };
 
-use super::paths::paths;
+use super::paths::{Paths, held_by, paths_by};
+use crate::graph::Adjacency;
 use crate::heap::{Amount, Holding};
 
 #[derive(Clone, Debug)]
@@ -13,6 +14,7 @@ pub struct Object {
     pub block: BlockId,
     /// Its surest and shortest way from a root.
     pub path: String,
+    pub paths: Paths,
     pub retained: Amount,
     /// The nearest node that every way to it goes through. None if several roots share it, or none has it.
     pub dominator: Option<Neighbour>,
@@ -52,41 +54,71 @@ pub fn object(
     holding: &Holding,
     is_meant: impl Fn(BlockId) -> bool,
 ) -> Option<Object> {
-    let (graph, blocks) = (holding.graph, &snapshot.blocks);
-    let meant = (0..blocks.len()).map(BlockId::new).filter(|&block| is_meant(block));
+    let meant = (0..snapshot.blocks.len()).map(BlockId::new).filter(|&block| is_meant(block));
     meant.clone().next()?;
-    let tree = holding.dominators();
-    let own = |node: u32| {
-        blocks
-            .sizes
-            .get(node as usize)
-            .map_or_else(Amount::default, |&bytes| Amount { blocks: 1, bytes })
-    };
-    let mut retained = vec![Amount::default(); holding.top() as usize + 1];
-    tree.sums(own).for_each(|(node, sum)| retained[node as usize] = sum);
-    let block = meant.max_by_key(|block| retained[block.index()].bytes)?;
-    let dominator = tree.pairs().find(|&(node, above)| node == block.0 && above != holding.top());
-    drop(tree);
+    let navigator = Navigator::of(snapshot, holding);
+    let block = meant.max_by_key(|&block| navigator.retained(block).bytes)?;
+    Some(navigator.object(snapshot, holding, block))
+}
 
-    let neighbour =
-        |node: u32, kind, field| Neighbour { node, kind, field, retained: retained[node as usize] };
-    let fields = graph.edges_of(block.index()).iter();
-    let referrers = (0..holding.top()).flat_map(|node| {
-        let edges = graph.edges_of(node as usize).iter().filter(|edge| edge.target == block);
-        edges.map(move |edge| neighbour(node, Some(edge.kind), edge.field))
-    });
-    let ways = paths(snapshot, holding, |other| other == block).ways;
-    Some(Object {
-        block,
-        path: ways.into_iter().next().map(|way| way.path).unwrap_or_default(),
-        retained: retained[block.index()],
-        dominator: dominator.map(|(_, node)| neighbour(node, None, None)),
-        fields: fields.map(|edge| neighbour(edge.target.0, Some(edge.kind), edge.field)).collect(),
-        referrers: referrers.collect(),
-        length: graph.lengths.iter().find(|length| length.block == block).copied(),
-        ref_count: graph.ref_counts.iter().find(|count| count.block == block).copied(),
-        task: graph.tasks.iter().find(|task| task.block == block).copied(),
-    })
+/// What is worked out once, to tell of any number of blocks.
+pub struct Navigator {
+    /// By node, as are the next two.
+    retained: Vec<Amount>,
+    dominators: Vec<u32>,
+    held_by: Adjacency,
+}
+
+impl Navigator {
+    pub fn of(snapshot: &Snapshot, holding: &Holding) -> Self {
+        let (tree, count) = (holding.dominators(), holding.top() as usize + 1);
+        let own = |node: u32| {
+            let size = snapshot.blocks.sizes.get(node as usize);
+            size.map_or_else(Amount::default, |&bytes| Amount { blocks: 1, bytes })
+        };
+        let mut retained = vec![Amount::default(); count];
+        tree.sums(own).for_each(|(node, sum)| retained[node as usize] = sum);
+        let mut dominators = vec![holding.top(); count];
+        tree.pairs().for_each(|(node, above)| dominators[node as usize] = above);
+        drop(tree);
+        Self { retained, dominators, held_by: held_by(holding) }
+    }
+
+    #[inline]
+    pub fn retained(&self, block: BlockId) -> Amount {
+        self.retained[block.index()]
+    }
+
+    pub fn object(&self, snapshot: &Snapshot, holding: &Holding, block: BlockId) -> Object {
+        let graph = holding.graph;
+        let neighbour = |node: u32, kind, field| Neighbour {
+            node,
+            kind,
+            field,
+            retained: self.retained[node as usize],
+        };
+        let dominator = Some(self.dominators[block.index()]).filter(|&it| it != holding.top());
+        let fields = graph.edges_of(block.index()).iter();
+        let referrers = (0..holding.top()).flat_map(|node| {
+            let edges = graph.edges_of(node as usize).iter().filter(|edge| edge.target == block);
+            edges.map(move |edge| neighbour(node, Some(edge.kind), edge.field))
+        });
+        let paths = paths_by(snapshot, holding, &self.held_by, |other| other == block);
+        Object {
+            block,
+            path: paths.ways.first().map(|way| way.path.clone()).unwrap_or_default(),
+            paths,
+            retained: self.retained(block),
+            dominator: dominator.map(|node| neighbour(node, None, None)),
+            fields: fields
+                .map(|edge| neighbour(edge.target.0, Some(edge.kind), edge.field))
+                .collect(),
+            referrers: referrers.collect(),
+            length: graph.lengths.iter().find(|length| length.block == block).copied(),
+            ref_count: graph.ref_counts.iter().find(|count| count.block == block).copied(),
+            task: graph.tasks.iter().find(|task| task.block == block).copied(),
+        }
+    }
 }
 
 pub fn facts(snapshot: &Snapshot, holding: &Holding, node: u32) -> Facts {

@@ -82,6 +82,35 @@ pub fn pages(snapshot: &Snapshot, earlier: Option<Moment>) -> Pages {
     Pages { spans, survivors }
 }
 
+/// Pages that are drawn as one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Cell {
+    pub address: u64,
+    pub pages: u64,
+    pub sparse_pages: u64,
+    pub taken_bytes: u64,
+}
+
+/// The pages in address order, so many to a cell, and without the gaps between them.
+pub fn cells(spans: &[Span], cell_pages: u64) -> Vec<Cell> {
+    let mut cells: Vec<Cell> = Vec::new();
+    for span in spans {
+        let mut left = span.pages;
+        while left > 0 {
+            if cells.last().is_none_or(|cell| cell.pages == cell_pages) {
+                let address = span.address + (span.pages - left) * PAGE_BYTES;
+                cells.push(Cell { address, ..Cell::default() });
+            }
+            let cell = cells.last_mut().expect("one was just added");
+            let added = left.min(cell_pages - cell.pages);
+            (cell.pages, left) = (cell.pages + added, left - added);
+            cell.sparse_pages += if span.is_sparse { added } else { 0 };
+            cell.taken_bytes += added * u64::from(span.pinned + span.unpinned);
+        }
+    }
+    cells
+}
+
 impl Pages {
     /// The size of the pages that are like this.
     pub fn bytes(&self, is_like: impl Fn(&Span) -> bool) -> u64 {

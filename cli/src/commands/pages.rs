@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::flags::{Flags, Found};
 use super::live::{self, changes, more};
-use crate::analysis::pages::{PAGE_BYTES, Pages, Span, Survivors, pages};
+use crate::analysis::pages::{Cell, PAGE_BYTES, Pages, Span, Survivors, cells, pages};
 use crate::heap::Amount;
 use crate::input::Choice;
 use crate::output::Report;
@@ -182,29 +182,16 @@ fn by_page(report: &mut Report, mut spans: Vec<Span>, view: &View) {
 /// How full the pages are, in address order and without the gaps between them.
 fn map(spans: &[Span], pages: u64) -> Table {
     let cell_pages = pages.div_ceil(MAP_COLUMNS as u64 * MAP_LINES).next_power_of_two();
-    // Each cell has its address, its pages, and the bytes taken in them.
-    let mut cells: Vec<(u64, u64, u64)> = Vec::new();
-    for span in spans {
-        let mut left = span.pages;
-        while left > 0 {
-            if cells.last().is_none_or(|&(_, pages, _)| pages == cell_pages) {
-                cells.push((span.address + (span.pages - left) * PAGE_BYTES, 0, 0));
-            }
-            let (_, pages, taken) = cells.last_mut().expect("one was just added");
-            let added = left.min(cell_pages - *pages);
-            (*pages, left) = (*pages + added, left - added);
-            *taken += added * u64::from(span.pinned + span.unpinned);
-        }
-    }
+    let cells = cells(spans, cell_pages);
     let cell_size = bytes(cell_pages * PAGE_BYTES);
     let legend = format!("{cell_size} each: · empty, ░ to 25% full, ▒ to 50%, ▓ to 75%, █ more");
     let mut table = Table::new(&["From"], &[&legend]);
     for line in cells.chunks(MAP_COLUMNS) {
-        let shade = |&(_, pages, taken): &(u64, u64, u64)| {
+        let shade = |&Cell { pages, taken_bytes: taken, .. }: &Cell| {
             ['·', '░', '▒', '▓', '█'][taken.div_ceil(pages * (PAGE_BYTES / 4)) as usize]
         };
         let names = vec![line.iter().map(shade).collect()];
-        table.push(Weight::Normal, vec![format!("{:#x}", line[0].0)], names);
+        table.push(Weight::Normal, vec![format!("{:#x}", line[0].address)], names);
     }
     table
 }

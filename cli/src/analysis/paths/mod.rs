@@ -51,11 +51,29 @@ pub enum Hold {
 pub const MOST_WAYS: usize = 8;
 
 pub fn paths(snapshot: &Snapshot, holding: &Holding, is_target: impl Fn(BlockId) -> bool) -> Paths {
+    paths_by(snapshot, holding, &held_by(holding), is_target)
+}
+
+/// By node, those that hold it.
+pub(super) fn held_by(holding: &Holding) -> Adjacency {
+    let count = holding.graph.node_count();
+    let edges =
+        (0..count as u32).flat_map(|node| holding.edges_of(node).map(move |e| (e.target.0, node)));
+    Adjacency::new(count, edges)
+}
+
+/// As [`paths`], for a caller that asks many times.
+pub(super) fn paths_by(
+    snapshot: &Snapshot,
+    holding: &Holding,
+    held_by: &Adjacency,
+    is_target: impl Fn(BlockId) -> bool,
+) -> Paths {
     let blocks = &snapshot.blocks;
     let targets = (0..blocks.len()).map(BlockId::new).filter(|&block| is_target(block));
     let mut total = Amount::default();
     targets.clone().for_each(|b| total += Amount { blocks: 1, bytes: blocks.sizes[b.index()] });
-    let mut search = Search::new(snapshot, holding, leading_to(holding, targets));
+    let mut search = Search::new(snapshot, holding, leading_to(held_by, targets));
     search.run();
 
     let mut sums = vec![(Amount::default(), (0, 0)); search.shapes.len()];
@@ -85,12 +103,8 @@ impl Way {
 }
 
 /// By node, whether it is a target or holds one, however indirectly.
-fn leading_to(holding: &Holding, targets: impl Iterator<Item = BlockId>) -> Vec<bool> {
-    let count = holding.graph.node_count();
-    let edges =
-        (0..count as u32).flat_map(|node| holding.edges_of(node).map(move |e| (e.target.0, node)));
-    let holders = Adjacency::new(count, edges);
-    let mut leads = vec![false; count];
+fn leading_to(holders: &Adjacency, targets: impl Iterator<Item = BlockId>) -> Vec<bool> {
+    let mut leads = vec![false; holders.node_count()];
     let mut pending: std::collections::VecDeque<_> = targets.map(|block| block.0).collect();
     pending.iter().for_each(|&block| leads[block as usize] = true);
     while let Some(node) = pending.pop_front() {
