@@ -5,6 +5,8 @@
 //! Addresses are shuffled within windows of 4,096 blocks, as in a heap that has been in use.
 
 use std::fs::File;
+use std::io::{self, BufRead, BufReader, Write};
+use std::net::TcpStream;
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
@@ -58,6 +60,38 @@ fn main() {
         );
         println!("{command:40}{:6.2} s", start.elapsed().as_secs_f64());
     }
+    serve(&path);
+}
+
+/// Times the first answers from the server's start, and then each click by itself.
+fn serve(path: &str) {
+    let start = Instant::now();
+    let mut cli = Command::new(env!("CARGO_BIN_EXE_heapsight"));
+    let mut server = cli.args(["serve", path]).stdout(Stdio::piped()).spawn().unwrap();
+    let mut lines = BufReader::new(server.stdout.take().unwrap()).lines().map(Result::unwrap);
+    let line = lines.find(|line| line.starts_with("Open http://")).unwrap();
+    let [_, _, host, token, ..] = Vec::from_iter(line.split('/'))[..] else { panic!("{line}") };
+    let time = |question: &str, since: Instant| {
+        let mut stream = TcpStream::connect(host).unwrap();
+        write!(stream, "GET /{token}/api/{question} HTTP/1.1\r\nHost: {host}\r\n\r\n").unwrap();
+        let answer = io::read_to_string(stream).unwrap();
+        assert!(answer.starts_with("HTTP/1.1 200") && !answer.contains("{\"error\""), "{answer}");
+        println!("serve: {question:32}{:6.3} s", since.elapsed().as_secs_f64());
+    };
+    for question in ["overview", "dominators", "suspects", "blocks", "compare/3"] {
+        time(question, start);
+    }
+    for question in [
+        "roots",
+        "blocks?type=Rc%3CTree%3E",
+        "blocks?sort=id",
+        "blocks?holder=1&page=20",
+        "block?id=0x1000",
+    ] {
+        time(question, Instant::now());
+    }
+    server.kill().unwrap();
+    server.wait().unwrap();
 }
 
 fn heap(count: usize) -> Snapshot {

@@ -13,6 +13,7 @@
 //! | [`cargo`] | Runs cargo with the flags that give the best reports. |
 //! | [`export`] | Writes a snapshot in the formats of other tools. |
 //! | [`output`] | Prints a report as text, JSON, CSV or Markdown. |
+//! | [`page`] | The browser view, as a file or from a server. |
 //! | [`commands`] | One file for each command: its flags, and how its data becomes a report. |
 
 pub mod analysis;
@@ -24,6 +25,7 @@ pub mod graph;
 pub mod heap;
 pub mod input;
 pub mod output;
+pub mod page;
 pub mod running;
 pub mod symbolize;
 pub mod view;

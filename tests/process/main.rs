@@ -1,5 +1,6 @@
 //! Whole-process tests: each builds a program whose heap is known, runs it, and asks the CLI.
 
+mod browser;
 mod debug_files;
 mod dhat;
 mod endings;

@@ -35,7 +35,7 @@ static SNAPSHOTS: LazyLock<[Snapshot; 6]> = LazyLock::new(|| {
     ]
 });
 
-fn with_awkward_names(mut snapshot: Snapshot) -> Snapshot {
+pub fn with_awkward_names(mut snapshot: Snapshot) -> Snapshot {
     let (profile, graph) = (&mut snapshot.profile, snapshot.graph.as_mut().unwrap());
     let names = (profile.types.iter_mut().map(|it| &mut it.name))
         .chain(profile.frames.iter_mut().map(|it| &mut it.function))

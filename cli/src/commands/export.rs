@@ -8,11 +8,13 @@ use heapsight_format::text::bytes;
 use heapsight_format::{BlockId, Header, Snapshot, pprof};
 
 use super::flags::{all_if_zero, existing_path};
+use super::serve;
 use super::target::{Target, address};
 use crate::export::{Figure, Objects, Stacks, dhat, dot, flame, folded, hprof, v8};
 use crate::heap::{Holders, Holding, block_at};
 use crate::input::{Choice, Source, graph_of};
 use crate::output::{Format, OutputFile, Report};
+use crate::page::{self, Heap, Subject};
 
 const DEFAULT_TOP: usize = 60;
 
@@ -48,6 +50,8 @@ pub struct Args {
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 enum To {
+    /// One page with the reports, for a browser
+    Html,
     /// An SVG for a browser
     Flamegraph,
     /// Folded stacks, for speedscope, inferno and flamegraph.pl
@@ -87,7 +91,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         }
     };
     let spinner = source.spinner("Exporting");
-    let notes = export(args, &snapshot)?;
+    let notes = export(args, &source, &snapshot)?;
     drop(spinner);
     if !OutputFile::is_stdout(&args.output) {
         tell(args, &source, &snapshot.header, notes)?;
@@ -96,7 +100,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
 }
 
 /// Returns what the user should know of the file.
-fn export(args: &Args, snapshot: &Snapshot) -> Result<Vec<String>> {
+fn export(args: &Args, source: &Source, snapshot: &Snapshot) -> Result<Vec<String>> {
     let Snapshot { header, profile, .. } = snapshot;
     let frames = if args.all_frames { Frames::All } else { Frames::OutsideStd };
     let figure = args.figure.unwrap_or_default();
@@ -111,6 +115,11 @@ fn export(args: &Args, snapshot: &Snapshot) -> Result<Vec<String>> {
     let mut notes = Vec::new();
     OutputFile::open(&args.output)?.write(|out| {
         match args.to {
+            To::Html => {
+                let subject = serve::subject(args.path.as_deref(), args.at.as_ref())?;
+                let subject = Subject { source: source.clone(), ..subject };
+                page::write(&Heap::new(&subject, snapshot), out)?;
+            }
             To::Flamegraph => flame::write(header, &stacks()?, figure, out)?,
             To::Folded => folded::write(&stacks()?, out)?,
             To::Pprof => pprof::write(header, profile, frames, out)?,
@@ -139,7 +148,7 @@ fn block(snapshot: &Snapshot, address: u64) -> Result<BlockId> {
 
 fn tell(args: &Args, source: &Source, header: &Header, notes: Vec<String>) -> Result<()> {
     let reader = match args.to {
-        To::Flamegraph => "a browser",
+        To::Html | To::Flamegraph => "a browser",
         To::Folded => "speedscope, inferno or flamegraph.pl",
         To::Pprof => "`go tool pprof`",
         To::Dhat => "Valgrind's dh_view.html",
@@ -157,7 +166,7 @@ fn tell(args: &Args, source: &Source, header: &Header, notes: Vec<String>) -> Re
 
 impl Args {
     fn needs_graph(&self) -> bool {
-        matches!(self.to, To::V8 | To::Hprof | To::Dot) || self.by == Some(By::Holder)
+        matches!(self.to, To::Html | To::V8 | To::Hprof | To::Dot) || self.by == Some(By::Holder)
     }
 
     /// Refuses a flag that would do nothing.
@@ -173,7 +182,7 @@ impl Args {
             "--top and --id are for --to dot"
         );
         ensure!(
-            !(self.all_frames && (by_holder || matches!(self.to, To::Hprof | To::Dot))),
+            !(self.all_frames && (by_holder || matches!(self.to, To::Html | To::Hprof | To::Dot))),
             "--all-frames is for exports that have allocation stacks"
         );
         ensure!(

@@ -55,6 +55,11 @@ impl Flags {
         Self { path: Some(path.into()), ..Self::default() }
     }
 
+    /// As if only the path and `--at` were given, or left out.
+    pub fn choosing(path: Option<&Path>, at: Option<&Choice>) -> Self {
+        Self { path: path.map(Into::into), at: at.cloned(), ..Self::default() }
+    }
+
     /// The view that the flags ask for, with the command's defaults for the rest.
     pub fn view(&self, top: usize, sort: Sort) -> Result<View> {
         let is_difference = self.since.is_some();

@@ -15,6 +15,7 @@ mod pages;
 mod paths;
 mod retainers;
 mod roots;
+mod serve;
 mod sites;
 mod snapshot;
 mod spans;
@@ -92,7 +93,9 @@ enum Command {
     Baseline(baseline::Args),
     /// Compare runs with a baseline, and exit with 1 if they allocate more
     Check(check::Args),
-    /// Write a flame graph, or a file for another tool
+    /// Browse the heap, down to single blocks
+    Serve(serve::Args),
+    /// Write a page for a browser, a flame graph, or a file for another tool
     Export(export::Args),
 }
 
@@ -120,6 +123,7 @@ impl Cli {
             Command::Diff(args) => args.flags.print(diff::report(&args)?),
             Command::Baseline(args) => baseline::run(&args),
             Command::Check(args) => check::run(&args),
+            Command::Serve(args) => serve::run(&args),
             Command::Export(args) => export::run(&args),
         }
     }

@@ -20,7 +20,7 @@ pub struct Stacks<V> {
 }
 
 /// A node, as a walk meets it.
-pub(super) struct Visit<'a, V> {
+pub(crate) struct Visit<'a, V> {
     pub node: u32,
     /// 0 for the root.
     pub depth: usize,
@@ -69,7 +69,7 @@ impl<V: Default> Stacks<V> {
     }
 
     /// Every node, depth first, with children in the order of their names.
-    pub(super) fn walk(&self) -> impl Iterator<Item = Visit<'_, V>> {
+    pub(crate) fn walk(&self) -> impl Iterator<Item = Visit<'_, V>> {
         let mut edges: Vec<_> = (0..).zip(self.nodes.keys()).skip(1).collect();
         edges.sort_by_key(|(_, key)| &self.names[key.1 as usize]);
         let edges = edges.iter().map(|&(child, &(parent, _))| (parent, child));
@@ -129,7 +129,7 @@ impl Stacks<u64> {
     }
 
     /// By node, its value with those of all beneath it.
-    pub(super) fn sums(&self) -> Vec<u64> {
+    pub(crate) fn sums(&self) -> Vec<u64> {
         let mut sums: Vec<_> = self.nodes.values().copied().collect();
         for (node, &(parent, _)) in self.nodes.keys().enumerate().skip(1).rev() {
             sums[parent as usize] += sums[node];

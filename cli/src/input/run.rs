@@ -1,7 +1,7 @@
-use std::cell::OnceCell;
 use std::convert::Infallible;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
+use std::sync::OnceLock;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, bail};
@@ -14,7 +14,7 @@ use crate::running::read_status;
 pub struct Run {
     /// Oldest first, and at least one.
     pub snapshots: Vec<(PathBuf, Header)>,
-    unfinished: OnceCell<Option<Unfinished>>,
+    unfinished: OnceLock<Option<Unfinished>>,
 }
 
 /// Which snapshot of a run.
@@ -92,7 +92,7 @@ impl Run {
     }
 
     fn of(snapshots: Vec<(PathBuf, Header)>) -> Self {
-        Self { snapshots, unfinished: OnceCell::new() }
+        Self { snapshots, unfinished: OnceLock::new() }
     }
 
     /// None for a run that came to its end.

@@ -9,6 +9,7 @@ mod holders;
 mod input;
 mod leaks;
 mod navigation;
+mod page;
 mod pages;
 mod retainers;
 mod runs;

@@ -1,0 +1,96 @@
+//! The page as one file of HTML.
+
+use std::io::Write;
+
+use anyhow::Result;
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use serde_json::{Map, Value, json};
+
+use super::Heap;
+
+macro_rules! modules {
+    ($($name:literal),*) => { [$(($name, include_str!(concat!("web/", $name)))),*] };
+}
+
+const MODULES: &[(&str, &str)] = &modules![
+    "blocks.js",
+    "columns.js",
+    "compare.js",
+    "dom.js",
+    "flame.js",
+    "holders.js",
+    "main.js",
+    "overview.js",
+    "pages.js",
+    "reports.js",
+    "route.js",
+    "source.js",
+    "table.js",
+    "text.js",
+    "timeline.js",
+    "tree.js",
+    "treemap.js"
+];
+
+const STYLES: [&str; 4] = [
+    include_str!("web/page.css"),
+    include_str!("web/cards.css"),
+    include_str!("web/tables.css"),
+    include_str!("web/charts.css"),
+];
+
+/// The rows of each list in a file, unless its names are so long that they do not fit.
+const FILE_ROWS: usize = 10_000;
+/// The room for each answer. All of them and the page itself come to less than 5 MB.
+const ANSWER_BYTES: usize = 300_000;
+
+/// Writes the page with all of its reports in it.
+pub fn write(heap: &Heap, out: &mut impl Write) -> Result<()> {
+    let answers =
+        heap.reports().into_iter().map(|name| Ok((name.clone(), fitted(heap, &name)?.into())));
+    let answers = Value::Object(answers.collect::<Result<_>>()?);
+    Ok(out.write_all(document(&answers).as_bytes())?)
+}
+
+/// `answers` has each one packed, or is null where a server gives them. So no name from the program
+/// is ever part of the HTML.
+pub(super) fn document(answers: &Value) -> String {
+    // A module with a `data:` address has no folder, so its neighbours go by names in the import map.
+    let imports = MODULES.iter().map(|(name, code)| {
+        let code = BASE64_STANDARD.encode(code.replace(" from \"./", " from \"page/"));
+        (format!("page/{name}"), format!("data:text/javascript;base64,{code}").into())
+    });
+    format!(
+        include_str!("web/page.html"),
+        style = STYLES.concat(),
+        imports = json!({ "imports": Map::from_iter(imports) }),
+        answers = answers,
+    )
+}
+
+/// An answer with as many rows as there is room for.
+fn fitted(heap: &Heap, name: &str) -> Result<String> {
+    let mut rows = FILE_ROWS;
+    while rows > 0 {
+        let packed = packed(&or_error(heap.report(name, rows)))?;
+        if packed.len() <= ANSWER_BYTES {
+            return Ok(packed);
+        }
+        rows = rows * ANSWER_BYTES / packed.len() * 3 / 4;
+    }
+    packed(&json!({ "error": "these names are too long for a file; use `heapsight serve`" }))
+}
+
+fn packed(answer: &Value) -> Result<String> {
+    let mut gzip = GzEncoder::new(Vec::new(), Compression::default());
+    gzip.write_all(&serde_json::to_vec(answer)?)?;
+    Ok(BASE64_STANDARD.encode(gzip.finish()?))
+}
+
+/// The page shows an error in the place of the answer.
+pub(super) fn or_error(answer: Result<Value>) -> Value {
+    answer.unwrap_or_else(|error| json!({ "error": format!("{error:#}") }))
+}

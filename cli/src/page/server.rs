@@ -1,0 +1,142 @@
+use std::collections::HashMap;
+use std::net::{Ipv4Addr, TcpListener};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::mpsc::{self, Receiver};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use heapsight_format::Snapshot;
+use serde_json::Value;
+
+use super::blocks::Query;
+use super::document::{document, or_error};
+use super::http::Request;
+use super::{Heap, Subject};
+
+/// Serves the page on loopback. One snapshot is open at a time: the one that `at` last asked for.
+pub struct Server {
+    /// With the token that every request needs.
+    pub url: String,
+    questions: Receiver<Request>,
+}
+
+/// An open snapshot, with the reports that have been made of it.
+struct Session<'a> {
+    heap: Heap<'a>,
+    reports: Mutex<HashMap<String, Arc<OnceLock<String>>>>,
+    is_closing: AtomicBool,
+}
+
+const REPORT_ROWS: usize = 50_000;
+const JSON: &str = "application/json";
+
+impl Server {
+    /// Port 0 is any that is free.
+    pub fn listen(port: u16) -> Result<Self> {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))
+            .with_context(|| format!("cannot listen on port {port}"))?;
+        let mut random = [0; 16];
+        getrandom::fill(&mut random).map_err(anyhow::Error::msg)?;
+        let token = format!("{:032x}", u128::from_le_bytes(random));
+        let url = format!("http://{}/{token}/", listener.local_addr()?);
+        let (sender, questions) = mpsc::channel();
+        thread::spawn(move || {
+            let page = document(&Value::Null);
+            let receive = |stream| match Request::accept(stream, &token) {
+                Some(request) if request.path.is_empty() => request.answer("text/html", &page),
+                Some(request) if request.path.starts_with("api/") => drop(sender.send(request)),
+                Some(request) => request.not_found(),
+                None => {}
+            };
+            thread::scope(|scope| {
+                for stream in listener.incoming() {
+                    let receive = &receive;
+                    let spawn =
+                        |it| thread::Builder::new().spawn_scoped(scope, move || receive(it));
+                    // Descriptors and threads come free as other connections end.
+                    if stream.and_then(spawn).is_err() {
+                        thread::sleep(Duration::from_millis(100));
+                    }
+                }
+            });
+        });
+        Ok(Self { url, questions })
+    }
+
+    /// Answers until the process is ended. `snapshot` is the subject's.
+    pub fn run(self, mut subject: Subject, mut snapshot: Snapshot) {
+        let (home, is_named) = (snapshot.header.number.to_string(), subject.is_named);
+        let wanted = |it: &Request| Query::parse(&it.query).text("at").unwrap_or(&home).to_owned();
+        let mut waiting = None;
+        loop {
+            let (session, open) = (Session::new(&subject, &snapshot), snapshot.header.number);
+            let next = thread::scope(|scope| {
+                let session = &session;
+                scope.spawn(|| session.prepare());
+                scope.spawn(|| session.prepare_blocks());
+                for request in waiting.take().into_iter().chain(&self.questions) {
+                    let number = wanted(&request);
+                    if number.parse() == Ok(open) {
+                        scope.spawn(|| session.answer(request));
+                        continue;
+                    }
+                    match subject.numbered(&number).and_then(|it| Ok((it.snapshot_quietly()?, it)))
+                    {
+                        Ok((snapshot, source)) => {
+                            session.is_closing.store(true, Relaxed);
+                            waiting = Some(request);
+                            return Some((snapshot, source, number));
+                        }
+                        Err(error) => request.answer(JSON, &or_error(Err(error)).to_string()),
+                    }
+                }
+                None
+            });
+            drop(session);
+            let Some((opened, source, number)) = next else { return };
+            (snapshot, subject.source) = (opened, source);
+            subject.is_named = is_named || number != home;
+        }
+    }
+}
+
+impl<'a> Session<'a> {
+    fn new(subject: &'a Subject, snapshot: &'a Snapshot) -> Self {
+        let (reports, is_closing) = Default::default();
+        Self { heap: Heap::new(subject, snapshot), reports, is_closing }
+    }
+
+    /// Makes the reports while the user reads the first page.
+    fn prepare(&self) {
+        let names = self.heap.reports().into_iter();
+        names.take_while(|_| !self.is_closing.load(Relaxed)).for_each(|name| {
+            self.with_report(&name, |_| {});
+        });
+    }
+
+    /// The suspects go first, as they are on the first page and keep two cores busy.
+    fn prepare_blocks(&self) {
+        self.with_report("suspects", |_| {});
+        if !self.is_closing.load(Relaxed) {
+            // Without a graph, whoever asks for a block is told so.
+            let _ = self.heap.navigator();
+        }
+    }
+
+    fn answer(&self, request: Request) {
+        let name = request.path["api/".len()..].to_owned();
+        match self.heap.about_blocks(&name, &Query::parse(&request.query)) {
+            Some(answer) => request.answer(JSON, &or_error(answer).to_string()),
+            None => self.with_report(&name, |report| request.answer(JSON, report)),
+        }
+    }
+
+    fn with_report(&self, name: &str, take: impl FnOnce(&str)) {
+        let mut reports = self.reports.lock().expect("nothing panics with the lock");
+        let report = Arc::clone(reports.entry(name.into()).or_default());
+        drop(reports);
+        take(report.get_or_init(|| or_error(self.heap.report(name, REPORT_ROWS)).to_string()));
+    }
+}

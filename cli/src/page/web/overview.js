@@ -1,0 +1,87 @@
+// What is going on: the process's figures, its course, and the suspects.
+
+import { growth, named, placed, typeLink } from "./columns.js";
+import { awaited, card, figures, h, legend, note, swatch } from "./dom.js";
+import { to } from "./route.js";
+import { isServed, report } from "./source.js";
+import { bytes, counted, percent } from "./text.js";
+import { timeline } from "./timeline.js";
+
+/** @typedef {import("./source.js").Overview} Overview */
+/**
+ * @typedef {import("./source.js").Row
+ *   & {bytes: number, snapshot: number, cause: string, next: string}} Suspect
+ */
+
+const PARTS = /** @type {const} */ ([
+  ["heap", "Live Rust heap"],
+  ["slack", "Allocator's slack"],
+  ["tracker", "heapsight"],
+  ["stack", "Stacks"],
+  ["file", "Code and mapped files"],
+  ["outside", "C libraries, mmap, statics"],
+]);
+
+/** @param {Overview} it */
+export function overview(it) {
+  const { total } = it;
+  const keys = legend([
+    ["heap", "Live heap"],
+    ["resident", "Resident"],
+  ]);
+  return [
+    figures([
+      ["Live heap", bytes(total.live_bytes), `in ${counted(total.live_blocks, "block")}`],
+      ["Resident", bytes(total.resident_bytes), "the whole process"],
+      ["Peak heap", bytes(total.peak_bytes), "up to this snapshot"],
+      ["Allocated", bytes(total.total_bytes), `in ${counted(total.total_blocks, "block")}`],
+      ["Typed", percent(total.typed_bytes, total.live_bytes), "of the live bytes"],
+    ]),
+    ...it.gaps.map((gap) => h("p.note.error", {}, gap)),
+    h("div.pair.uneven", {}, card("Timeline", keys, timeline(it)), resident(it)),
+    card("Suspects", null, awaited(suspects())),
+    note(it.build),
+  ];
+}
+
+/** @param {Overview} overview */
+function resident({ total }) {
+  const parts = PARTS.map(([part, name]) => ({ part, name, size: total[`${part}_bytes`] }));
+  const bars = parts.map(({ part, name, size }) =>
+    h("i", { title: name, style: `flex:${size};background:var(--${part})` }),
+  );
+  const lines = parts.map(({ part, name, size }) => {
+    const share = h("span.faint", {}, percent(size, total.resident_bytes));
+    return h("li", {}, h("span", {}, swatch(part), name), h("span", {}, bytes(size)), share);
+  });
+  return card("Resident memory", null, h("div.split", {}, ...bars), h("ul.parts", {}, ...lines));
+}
+
+async function suspects() {
+  /** @type {{rows: Suspect[], notes: string[]}} */
+  const { rows, notes } = await report("suspects");
+  const list = rows.length ? h("ol", {}, ...rows.map(suspect)) : note("Nothing suspicious.");
+  return h("div", {}, list, note(notes.join(" ")));
+}
+
+/** @param {Suspect} it */
+function suspect(it) {
+  const grown = it.growth_bytes !== undefined && growth(it.growth_bytes, bytes);
+  const title = h("h3", {}, named(it.name, lead(it)), h("span.tag", {}, it.kind));
+  const facts = h("p.facts", {}, typeLink(it.type), it.site && placed(it.site));
+  const next = h("details", {}, h("summary", {}, "In a terminal"), h("code", {}, it.next));
+  const story = h("div", {}, title, h("p", {}, it.cause), facts);
+  return h("li.suspect", {}, h("div.stake", {}, h("b", {}, bytes(it.bytes)), grown), story, next);
+}
+
+/**
+ * The view that looks further.
+ * @param {Suspect} suspect
+ */
+function lead({ kind, holder, type, snapshot }) {
+  if (kind === "fragmentation") return to("pages");
+  if (kind?.endsWith("-tasks")) return to("tasks");
+  if (holder !== undefined) return to("holders", { holder });
+  if (type === undefined) return undefined;
+  return isServed ? to("blocks", { at: snapshot, type }) : to("types", { q: type });
+}

@@ -1,0 +1,52 @@
+// Flat rows as trees.
+
+/** @typedef {import("./source.js").Row} Row */
+/** @typedef {{row: Row, index: number, parent: Branch | undefined, children: Branch[]}} Branch */
+
+/** @type {WeakMap<Row[], {all: Branch[], roots: Branch[]}>} */
+const grown = new WeakMap();
+
+/**
+ * The same rows give the same branches, so a table can remember which of them are open.
+ * @param {Row[]} rows
+ */
+export function grow(rows) {
+  const known = grown.get(rows);
+  if (known) return known;
+  /** @type {Branch[]} */
+  const latest = [];
+  const all = rows.map((row, index) => {
+    const depth = row.depth ?? 0;
+    /** @type {Branch} */
+    const branch = { row, index, parent: latest[depth - 1], children: [] };
+    branch.parent?.children.push(branch);
+    latest[depth] = branch;
+    return branch;
+  });
+  const tree = { all, roots: all.filter((branch) => !branch.parent) };
+  grown.set(rows, tree);
+  return tree;
+}
+
+/**
+ * From the root down to this branch.
+ * @param {Branch | undefined} branch
+ */
+export function lineage(branch) {
+  const line = [];
+  for (let above = branch; above; above = above.parent) line.push(above);
+  return line.reverse();
+}
+
+/**
+ * Whether a row's names have every word of a search, in any case.
+ * @param {string} search
+ * @returns {(row: Row) => boolean}
+ */
+export function matcher(search) {
+  const words = search.toLowerCase().split(/\s+/);
+  return ({ name, path, type, state, site }) => {
+    const text = [name, path, type, state, site && `${site.file}:${site.line}`].join(" ");
+    return words.every((word) => text.toLowerCase().includes(word));
+  };
+}
