@@ -1,8 +1,9 @@
 //! Times each command on a run of four snapshots that grow to five million blocks:
-//! `cargo bench --bench large_heap [BLOCKS]`.
+//! `cargo bench --bench large_heap [BLOCKS] [tangled]`.
 //!
 //! A fifth of the blocks are one list, and the rest a binary tree. A tenth of all are also in a table.
 //! Addresses are shuffled within windows of 4,096 blocks, as in a heap that has been in use.
+//! With `tangled`, the blocks have 50 types, and each also points at one other block at random.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Write};
@@ -14,13 +15,15 @@ use heapsight_format::*;
 
 const WINDOW: usize = 4096;
 const SNAPSHOTS: u32 = 4;
+const TANGLED_TYPES: u32 = 50;
 
 fn main() {
     let count = std::env::args().find_map(|word| word.parse().ok()).unwrap_or(5_000_000);
+    let is_tangled = std::env::args().any(|word| word == "tangled");
     let path = format!("{}/large", env!("CARGO_TARGET_TMPDIR"));
     std::fs::create_dir_all(&path).unwrap();
     for number in 1..=SNAPSHOTS {
-        let mut snapshot = heap(count - (SNAPSHOTS - number) as usize * (count / 50));
+        let mut snapshot = heap(count - (SNAPSHOTS - number) as usize * (count / 50), is_tangled);
         snapshot.header.number = number;
         let file = File::create(run_folder::snapshot_path(path.as_ref(), number)).unwrap();
         file::write(&snapshot, file).unwrap();
@@ -94,7 +97,7 @@ fn serve(path: &str) {
     server.wait().unwrap();
 }
 
-fn heap(count: usize) -> Snapshot {
+fn heap(count: usize, is_tangled: bool) -> Snapshot {
     let mut random = fastrand::Rng::with_seed(1);
     let mut items: Vec<usize> = (0..count).collect();
     items.chunks_mut(WINDOW).for_each(|window| random.shuffle(window));
@@ -115,6 +118,7 @@ fn heap(count: usize) -> Snapshot {
             item + 1..count.min(item + 2)
         };
         graph.edges.extend(next.map(|item| edge(item, 0)));
+        graph.edges.extend(is_tangled.then(|| edge(random.usize(..count), 2)));
         graph.first_edges.push(graph.edges.len() as u32);
     }
     let table = (0..count / 10).map(|_| edge(random.usize(..count), 1)).collect();
@@ -130,31 +134,36 @@ fn heap(count: usize) -> Snapshot {
     let spare = |block| Length { block, len: 1, capacity: 2, spare_bytes: 16, ..Length::default() };
     graph.lengths = every(4).map(spare).collect();
     graph.tasks = every(1000).map(|block| Task { block, ..Task::default() }).collect();
-    graph.fields =
-        [".next", "[*]"].map(|step| Field { step: step.into(), ..Field::default() }).into();
+    graph.fields = [".next", "[*]", ".peer"]
+        .map(|step| Field { step: step.into(), ..Field::default() })
+        .into();
 
     let mut snapshot = Snapshot { graph: Some(graph), ..Snapshot::default() };
     snapshot.profile.frames.push(Frame::default());
-    for (index, (name, blocks)) in
-        [("Rc<Tree>", tree), ("Rc<Link>", count - tree)].into_iter().enumerate()
-    {
+    let kind = |&item: &usize| match is_tangled {
+        true => random.u32(..TANGLED_TYPES),
+        false => u32::from(item >= tree),
+    };
+    let kinds: Vec<_> = items.iter().map(kind).collect();
+    let mut tallies = vec![0; if is_tangled { TANGLED_TYPES as usize } else { 2 }];
+    kinds.iter().for_each(|&kind| tallies[kind as usize] += 1);
+    for (index, live_blocks) in tallies.into_iter().enumerate() {
         let (site, type_id) = (SiteId::new(index), TypeId::new(index));
-        let (live_blocks, live_bytes) = (blocks as u64, blocks as u64 * 32);
+        let live_bytes = live_blocks * 32;
         let (total_blocks, total_bytes) = (live_blocks, live_bytes);
         let counts =
             Counts { live_blocks, live_bytes, total_blocks, total_bytes, ..Counts::default() };
-        snapshot.profile.types.push(Type { name: name.into(), known: true });
+        snapshot.profile.types.push(Type { name: format!("Rc<Node{index}>"), known: true });
         snapshot.profile.sites.push(Site { type_id, counts, ..Site::default() });
         snapshot.profile.tallies.push(Tally { site, type_id, live_blocks, live_bytes });
         snapshot.header.totals.counts += counts;
     }
-    let kinds = || items.iter().map(|&item| u32::from(item >= tree));
     snapshot.blocks = Blocks {
         resident: Vec::new(),
         addresses: (0..count as u64).map(|block| 0x1000 + block * 48).collect(),
         sizes: vec![32; count],
-        sites: kinds().map(SiteId).collect(),
-        types: kinds().map(TypeId).collect(),
+        sites: kinds.iter().copied().map(SiteId).collect(),
+        types: kinds.iter().copied().map(TypeId).collect(),
         born: vec![Moment(0); count],
     };
     snapshot

@@ -2,12 +2,12 @@
 
 use heapsight_format::census::callers::callers;
 use heapsight_format::{
-    BlockId, EdgeKind, FieldId, Frame, Length, Moment, RefCount, Snapshot, Task,
+    BlockId, EdgeKind, FieldId, Frame, Length, Moment, RefCount, Snapshot, Task, Thread,
 };
 
-use super::paths::{Paths, held_by, paths_by};
+use super::paths::{Hold, Paths, held_by, paths_by};
 use crate::graph::Adjacency;
-use crate::heap::{Amount, Holding};
+use crate::heap::{Amount, Holding, ref_count};
 
 #[derive(Clone, Debug)]
 pub struct Object {
@@ -41,6 +41,7 @@ pub struct Neighbour {
 pub struct Facts {
     /// A root has a name, and none of the others.
     pub root: Option<String>,
+    pub thread: Option<Thread>,
     pub type_name: Option<String>,
     pub address: Option<u64>,
     pub bytes: u64,
@@ -104,9 +105,10 @@ impl Navigator {
             edges.map(move |edge| neighbour(node, Some(edge.kind), edge.field))
         });
         let paths = paths_by(snapshot, holding, &self.held_by, |other| other == block);
+        let way = paths.ways.iter().find(|way| !matches!(way.hold, Hold::Borrowed | Hold::Weak));
         Object {
             block,
-            path: paths.ways.first().map(|way| way.path.clone()).unwrap_or_default(),
+            path: way.map(|way| way.path.clone()).unwrap_or_default(),
             paths,
             retained: self.retained(block),
             dominator: dominator.map(|node| neighbour(node, None, None)),
@@ -115,7 +117,7 @@ impl Navigator {
                 .collect(),
             referrers: referrers.collect(),
             length: graph.lengths.iter().find(|length| length.block == block).copied(),
-            ref_count: graph.ref_counts.iter().find(|count| count.block == block).copied(),
+            ref_count: ref_count(graph, block).copied(),
             task: graph.tasks.iter().find(|task| task.block == block).copied(),
         }
     }
@@ -125,11 +127,13 @@ pub fn facts(snapshot: &Snapshot, holding: &Holding, node: u32) -> Facts {
     let (Snapshot { blocks, profile, .. }, node) = (snapshot, node as usize);
     if let Some(root) = node.checked_sub(blocks.len()).map(|index| &holding.graph.roots[index]) {
         let type_name = root.type_id.map(|id| profile.type_name(id).into());
-        return Facts { root: Some(root.name.clone()), type_name, ..Facts::default() };
+        let thread = root.thread.map(|id| holding.graph.threads[id.index()].clone());
+        return Facts { root: Some(root.name.clone()), thread, type_name, ..Facts::default() };
     }
     let stack = callers(profile, &profile.sites[blocks.sites[node].index()]);
     Facts {
         root: None,
+        thread: None,
         type_name: Some(profile.type_name(blocks.types[node]).into()),
         address: Some(blocks.addresses[node]),
         bytes: blocks.sizes[node],

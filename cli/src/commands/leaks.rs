@@ -56,8 +56,12 @@ pub fn report(args: &Args) -> Result<Report> {
     let Leaks { borrowed, by_design, unjudged, .. } = found.now;
     let mut report = found.report;
     if nodes.is_empty() {
-        let is_change = view.is_difference && !found.now.found.is_empty();
-        report.lines([if is_change { "No change in leaks." } else { "No leaks found." }.into()]);
+        let verdict = match view.filter {
+            _ if found.now.found.is_empty() => "No leaks found.",
+            Some(_) => "No leak to show matches the filter.",
+            None => "No change in leaks.",
+        };
+        report.lines([verdict.into()]);
     } else {
         report.table(table(&lines, &view, total));
     }

@@ -31,6 +31,8 @@ struct Row {
     id: Option<String>,
     /// A root has a name in place of an id.
     root: Option<String>,
+    thread: Option<String>,
+    tid: Option<u32>,
     path: String,
     r#type: Option<String>,
     edge: Option<&'static str>,
@@ -185,6 +187,8 @@ fn row(relation: &'static str, facts: &Facts, retained: Amount, now: Moment) -> 
         relation,
         id: facts.address.map(id),
         root: facts.root.clone(),
+        thread: facts.thread.as_ref().map(|thread| thread.name.clone()),
+        tid: facts.thread.as_ref().map(|thread| thread.tid),
         r#type: facts.type_name.clone(),
         live_bytes: facts.bytes,
         retained_blocks: retained.blocks,
@@ -254,5 +258,9 @@ fn with_rest(mut table: Table, listed: &Listed) -> Table {
 
 fn named(row: &Row) -> String {
     let block = || Some(format!("{} {}", row.id.as_ref()?, row.r#type.as_ref()?));
-    row.root.clone().or_else(block).unwrap_or_default()
+    let name = row.root.clone().or_else(block).unwrap_or_default();
+    match row.thread.as_ref().zip(row.tid) {
+        Some((thread, tid)) => format!("{name}, on thread {thread} (tid {tid})"),
+        None => name,
+    }
 }

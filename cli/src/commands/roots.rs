@@ -41,10 +41,17 @@ struct Row {
 
 pub fn report(args: &Args) -> Result<Report> {
     let view = live::view(&args.flags, 30)?;
-    let Found { now, before, mut report, header, .. } =
-        args.flags.on_snapshot(&Choice::Largest, |snapshot| {
-            Ok(roots(snapshot, &Holding::of(graph_of(snapshot)?)))
-        })?;
+    let mut found = args.flags.on_snapshot(&Choice::Largest, |snapshot| {
+        Ok(roots(snapshot, &Holding::of(graph_of(snapshot)?)))
+    })?;
+    let live_bytes = found.header.totals.counts.live_bytes;
+    let is_shared = |node: &Node<Rooted>| node.data.kind == Kind::Shared;
+    let shares_much =
+        found.now.iter().any(|it| is_shared(it) && it.figures.live_bytes > live_bytes / 10);
+    if shares_much {
+        found.suggest("dominators");
+    }
+    let Found { now, before, mut report, header, .. } = found;
     let mut nodes = changes(now, before, |root| (root.count, root.guessed_bytes) = (0, 0));
     Node::keep(&mut nodes, &|Node { data, .. }| {
         view.admits([&data.name].into_iter().chain(&data.type_name))
@@ -52,6 +59,11 @@ pub fn report(args: &Args) -> Result<Report> {
     Node::prune(&mut nodes, all_if_zero(args.depth));
     let (lines, counts) = (view.lines(&nodes), header.totals.counts);
     report.table(table(&lines, &view, counts.live_bytes));
+    if shares_much {
+        report.lines([
+            "No one root retains what is (shared); `dominators` names those that hold it.".into(),
+        ]);
+    }
     report.member(
         "total",
         json!({ "live_blocks": counts.live_blocks, "live_bytes": counts.live_bytes }),

@@ -1,7 +1,8 @@
 use std::collections::VecDeque;
 
-use heapsight_format::{Edge, EdgeKind, Graph, RootKind, Task, TaskState};
+use heapsight_format::{BlockId, Edge, EdgeKind, Graph, RootKind, Task, TaskState};
 
+use super::ref_count;
 use crate::graph::{Adjacency, Components, DominatorTree};
 
 /// The part of a graph that keeps blocks alive, with a way to every block.
@@ -55,6 +56,15 @@ impl<'a> Holding<'a> {
                 Reach::Unreached => true,
                 _ => self.reach.get(node as usize) != Some(&Reach::Unreached),
             }
+    }
+
+    /// Whether an edge is a weak or borrowed pointer from what is reached to what is not. It keeps no
+    /// value alive, but it tells who to ask about the block.
+    #[inline]
+    pub fn is_lead(&self, node: u32, edge: &Edge) -> bool {
+        !edge.kind.holds()
+            && self.reach[edge.target.index()] == Reach::Unreached
+            && self.reach.get(node as usize) != Some(&Reach::Unreached)
     }
 
     /// The node after the graph's own. It holds the roots, the unfinished tasks and the orphans.
@@ -124,10 +134,22 @@ impl<'a> Holding<'a> {
         let mut is_held = vec![false; count];
         for component in nodes.chunk_by(|&a, &b| ids[a as usize] == ids[b as usize]) {
             if !component.iter().any(|&block| is_held[block as usize]) {
-                self.orphans.push(component[0]);
+                self.orphans.push(self.head_of(component));
             }
             let targets = component.iter().flat_map(|&block| graph.of(block));
             targets.for_each(|&target| is_held[target as usize] = true);
         }
+    }
+
+    /// Cycles of one shape start alike, wherever their blocks lie: at an `Rc` or an `Arc`.
+    fn head_of(&self, component: &[u32]) -> u32 {
+        if let [only] = *component {
+            return only;
+        }
+        let rank = |&block: &u32| {
+            let field = self.graph.edges_of(block as usize).first().map(|edge| edge.field);
+            (ref_count(self.graph, BlockId(block)).is_none(), field)
+        };
+        component.iter().copied().min_by_key(rank).expect("a component has a block")
     }
 }

@@ -1,9 +1,14 @@
-use heapsight_format::{BlockId, Blocks, EdgeKind, FieldId, Graph};
+use heapsight_format::{BlockId, Blocks, EdgeKind, FieldId, Graph, RefCount};
 
 /// The block that has an address among its bytes.
 pub fn block_at(blocks: &Blocks, address: u64) -> Option<BlockId> {
     let index = blocks.addresses.partition_point(|&start| start <= address).checked_sub(1)?;
     (address - blocks.addresses[index] < blocks.sizes[index]).then(|| BlockId::new(index))
+}
+
+pub fn ref_count(graph: &Graph, block: BlockId) -> Option<&RefCount> {
+    let index = graph.ref_counts.binary_search_by_key(&block, |count| count.block);
+    index.ok().map(|index| &graph.ref_counts[index])
 }
 
 /// The steps from the start of a node to one of its pointers, such as `.entries[*].body`.

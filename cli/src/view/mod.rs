@@ -23,9 +23,11 @@ pub struct View {
 /// Each figure also goes by its names in JSON.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Sort {
-    /// Live or retained bytes
+    /// Live, retained, wasted or pinned bytes
     #[value(aliases = ["size", "live", "live_bytes", "live-bytes"])]
     #[value(aliases = ["retained", "retained_bytes", "retained-bytes"])]
+    #[value(aliases = ["wasted", "wasted_bytes", "wasted-bytes"])]
+    #[value(aliases = ["pinned", "pinned_bytes", "pinned-bytes"])]
     Bytes,
     /// Live or retained blocks
     #[value(aliases = ["blocks", "live_blocks", "live-blocks", "retained_blocks", "retained-blocks"])]

@@ -86,3 +86,19 @@ fn long_lists_and_rings_make_few_clusters() {
     let ring = ["Ring 20000 2", "Ring 19999 1", "Ring 1 1"];
     assert_eq!(rows, [["List 20000 14", "List 19999 13", "List 1 1"], ring].concat());
 }
+
+#[test]
+fn types_that_point_at_each_other_freely_make_a_bounded_number_of_clusters() {
+    let (mut sketch, mut random) = (Sketch::default(), fastrand::Rng::with_seed(1));
+    let root = sketch.root("app::ALL");
+    let names = Vec::from_iter((0..50).map(|number| format!("T{number}")));
+    let mut blocks = vec![held(&mut sketch, "T0", &[root])];
+    for index in 1..130_000 {
+        let holders = [(); 4].map(|()| blocks[random.usize(..index)]);
+        blocks.push(held(&mut sketch, &names[random.usize(..50)], &holders));
+    }
+    let snapshot = sketch.finish();
+    let clusters = Clusters::of(&snapshot, &Holding::of(snapshot.graph.as_ref().unwrap())).all;
+    assert!((100_000..=100_000 + 50 * 50).contains(&clusters.len()), "{}", clusters.len());
+    assert_eq!(clusters.iter().map(|cluster| cluster.live.blocks).sum::<u64>(), 130_000);
+}

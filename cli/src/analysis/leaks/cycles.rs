@@ -3,8 +3,7 @@
 use heapsight_format::{BlockId, Edge, EdgeKind, FieldId, Graph, Snapshot, TypeId};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::ref_count;
-use crate::heap::steps;
+use crate::heap::{ref_count, steps};
 
 pub(super) struct Cycles<'a> {
     snapshot: &'a Snapshot,

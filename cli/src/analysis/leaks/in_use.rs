@@ -4,8 +4,7 @@ use std::collections::VecDeque;
 
 use heapsight_format::{BlockId, Edge, EdgeKind, Graph, Origin, Profile, RootKind, Site, Snapshot};
 
-use super::ref_count;
-use crate::heap::{Amount, Holding, Reach};
+use crate::heap::{Amount, Holding, Reach, ref_count};
 
 pub(super) struct InUse {
     /// By block.

@@ -6,7 +6,7 @@ mod in_use;
 use std::cmp::Reverse;
 use std::collections::VecDeque;
 
-use heapsight_format::{BlockId, Edge, Frame, Graph, RefCount, Snapshot, Trigger};
+use heapsight_format::{BlockId, Edge, Frame, Graph, Snapshot, Trigger};
 use serde::Serialize;
 
 use crate::heap::{Amount, BySite, Holding};
@@ -164,9 +164,4 @@ impl<'a> Search<'a> {
         }
         Some((retained, ring.into()))
     }
-}
-
-fn ref_count(graph: &Graph, block: BlockId) -> Option<&RefCount> {
-    let index = graph.ref_counts.binary_search_by_key(&block, |count| count.block);
-    index.ok().map(|index| &graph.ref_counts[index])
 }

@@ -43,6 +43,9 @@ pub enum Hold {
     Owning,
     Shared,
     Guessed,
+    /// These two hold nothing, and are followed only to what no root holds.
+    Borrowed,
+    Weak,
     /// It starts at a block that no root reaches.
     Unreached,
 }
@@ -58,7 +61,7 @@ pub fn paths(snapshot: &Snapshot, holding: &Holding, is_target: impl Fn(BlockId)
 pub(super) fn held_by(holding: &Holding) -> Adjacency {
     let count = holding.graph.node_count();
     let edges =
-        (0..count as u32).flat_map(|node| holding.edges_of(node).map(move |e| (e.target.0, node)));
+        (0..count as u32).flat_map(|node| edges_of(holding, node).map(move |e| (e.target.0, node)));
     Adjacency::new(count, edges)
 }
 
@@ -100,6 +103,12 @@ impl Way {
     pub fn rank(&self) -> impl Ord + use<> {
         (self.hold, self.length, std::cmp::Reverse(self.live.bytes))
     }
+}
+
+#[inline]
+fn edges_of<'a>(holding: &Holding<'a>, node: u32) -> impl Iterator<Item = &'a Edge> + Clone {
+    let edges = holding.graph.edges_of(node as usize).iter();
+    edges.filter(move |edge| holding.holds(node, edge) || holding.is_lead(node, edge))
 }
 
 /// By node, whether it is a target or holds one, however indirectly.
@@ -177,7 +186,7 @@ impl<'a, 'b> Search<'a, 'b> {
         let (mut next, mut guesses) = (0, Vec::new());
         while let Some(&Visit { node, shape, .. }) = self.visits.get(next) {
             next += 1;
-            for edge in self.holding.edges_of(node) {
+            for edge in edges_of(self.holding, node) {
                 match edge.kind {
                     EdgeKind::Guessed => guesses.push((shape, edge)),
                     _ => self.follow(shape, edge),

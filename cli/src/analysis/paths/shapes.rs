@@ -89,11 +89,13 @@ impl<'a> Shapes<'a> {
         let hold = match edge.kind {
             EdgeKind::Guessed => Hold::Guessed,
             EdgeKind::Shared => Hold::Shared,
-            _ => Hold::Owning,
+            EdgeKind::Owning => Hold::Owning,
+            EdgeKind::Borrowed => Hold::Borrowed,
+            EdgeKind::Weak => Hold::Weak,
         };
         let is_step = edge.field.is_some() || hold == Hold::Guessed;
         let same_type = self.way_up(from).find(|&id| self[id].key.type_id == type_id);
-        if let Some(level) = same_type {
+        if let Some(level) = same_type.filter(|_| edge.kind.holds()) {
             self.all[level.index()].is_recursive |= is_step || level != from;
             return level;
         }

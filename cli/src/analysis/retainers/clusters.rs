@@ -40,20 +40,27 @@ pub enum Source<'a> {
     Type(TypeId),
     /// A task that has not finished needs no holder.
     Runtime,
+    /// All but the first of a block's holders, past [`MOST_MIXTURES`].
+    Others,
 }
 
 /// Otherwise each link of a list would be a cluster of its own.
 pub const DEEPEST: u8 = 12;
 const MOST_CLUSTERS: usize = 50_000;
+/// Where types point at each other freely, nearly every block has a mixture of holders of its own.
+const MOST_MIXTURES: usize = 2 * MOST_CLUSTERS;
 
 impl<'a> Clusters<'a> {
     pub fn of(snapshot: &'a Snapshot, holding: &Holding<'a>) -> Self {
         let (graph, blocks) = (holding.graph, &snapshot.blocks);
-        let Components { nodes, ids: cycles } = {
+        let Components { mut nodes, ids: cycles } = {
             let edges = (0..blocks.len() as u32)
                 .flat_map(|node| holding.edges_of(node).map(move |edge| (node, edge.target.0)));
             Components::of(&Adjacency::new(blocks.len(), edges), 0..blocks.len() as u32)
         };
+        // Within a cycle any order will do, and that of the addresses is kindest to the cache.
+        let is_same_cycle = |a: &u32, b: &u32| cycles[*a as usize] == cycles[*b as usize];
+        nodes.chunk_by_mut(is_same_cycle).for_each(<[u32]>::sort_unstable);
         let inward = (0..holding.top()).flat_map(|node| {
             holding.edges_of(node).map(move |edge| (edge.target.0, (node, edge.kind, edge.field)))
         });
@@ -89,17 +96,19 @@ impl<'a> Clusters<'a> {
                 }
             }
             if holding.reach[block] == Reach::Task {
-                retainers.push(Retainer {
-                    source: Source::Runtime,
-                    field: None,
-                    is_guessed: false,
-                });
+                retainers.push(Source::Runtime.into());
             }
             retainers.sort_unstable();
             retainers.dedup();
             key.0 = type_id;
             // An inner block of a container is held as the container is.
-            let id = container.or_else(|| ids.get(&key).copied()).unwrap_or_else(|| {
+            let mut id = container.or_else(|| ids.get(&key).copied());
+            if id.is_none() && key.1.len() > 1 && clusters.all.len() >= MOST_MIXTURES {
+                key.1.truncate(1);
+                key.1.push(Source::Others.into());
+                id = ids.get(&key).copied();
+            }
+            let id = id.unwrap_or_else(|| {
                 let (retainers, depth) = (key.1.clone(), depth.min(DEEPEST));
                 clusters.all.push(Cluster { type_id, retainers, live: Amount::default(), depth });
                 *ids.entry(key.clone()).or_insert(clusters.all.len() as u32 - 1)
@@ -121,5 +130,11 @@ impl<'a> Clusters<'a> {
     /// The place in [`Self::all`] of a block's cluster.
     pub fn of_block(&self, block: BlockId) -> usize {
         self.of_blocks[block.index()] as usize
+    }
+}
+
+impl<'a> From<Source<'a>> for Retainer<'a> {
+    fn from(source: Source<'a>) -> Self {
+        Self { source, field: None, is_guessed: false }
     }
 }

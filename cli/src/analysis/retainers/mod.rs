@@ -23,6 +23,8 @@ pub struct Retained {
     pub clusters: usize,
 }
 
+const OTHERS: &str = "(others)";
+
 /// A cluster, and the clusters that are so many steps above it.
 type Climb = (usize, Vec<u32>);
 
@@ -89,6 +91,7 @@ impl<'a> Tree<'a> {
         let child = |(names, climbs): (Vec<u32>, _)| {
             let mut holders =
                 Vec::from_iter(names.iter().map(|&id| self.names[id as usize].clone()));
+            holders.sort_by_key(|name| name == OTHERS);
             holders.extend(holders.is_empty().then(|| "(no root found)".into()));
             self.node(type_name, holders, climbs, levels - 1)
         };
@@ -103,6 +106,7 @@ fn name(profile: &Profile, graph: &Graph, retainer: Retainer) -> String {
         Source::Root(name) => name,
         Source::Type(id) => profile.type_name(id),
         Source::Runtime => "(its runtime)",
+        Source::Others => OTHERS,
         Source::Cluster(_) => unreachable!("clusters go by their types"),
     };
     let guess = if retainer.is_guessed { " (guessed)" } else { "" };
