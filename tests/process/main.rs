@@ -19,3 +19,4 @@ mod spans;
 mod support;
 mod suspects;
 mod symbolize;
+mod unrehearsed;

@@ -58,7 +58,8 @@ pub fn report(args: &Args) -> Result<Report> {
     report.lines([match (header.level, total.live_blocks) {
         (Level::Full, 0) if lines.is_empty() => "No tokio tasks to show.".into(),
         (Level::Full, n) => {
-            format!("{}, retaining {}.", counted(n, "task"), bytes(total.live_bytes))
+            let which = if view.is_difference { " in the groups that changed" } else { "" };
+            format!("{}{which}, retaining {}.", counted(n, "task"), bytes(total.live_bytes))
         }
         _ => "Without `debug = true`, tasks cannot be read.".into(),
     }]);

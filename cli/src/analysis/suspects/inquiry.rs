@@ -20,6 +20,8 @@ pub struct Inquiry {
     baseline: Option<Chosen>,
     /// A snapshot halfway between those two, which tells whether growth goes on.
     previous: Option<Chosen>,
+    /// The largest up to then, which tells whether the heap has been this high before.
+    crest: Option<Chosen>,
     /// The last of the run, when the subject is a peak, in which leaks cannot be judged.
     aftermath: Option<Chosen>,
     /// Whether a settled snapshot comes before the baseline, so that start-up is likely over by then.
@@ -57,12 +59,22 @@ impl Inquiry {
             let idle = work(subject).saturating_sub(first) / (50 * earlier.len() as u64);
             earlier.retain(|it| work(subject).saturating_sub(work(it)) >= idle);
         }
-        let baseline = baseline.and_then(find).or(earlier.get(earlier.len() / 2).copied());
+        let mut notes = Vec::new();
+        let mut baseline = baseline.and_then(find);
+        if let Some((_, header)) = baseline.take_if(|it| it.1.number >= subject.1.number) {
+            notes.push(format!(
+                "Growth cannot be judged since {}, which is not earlier.",
+                which(header, None)
+            ));
+        }
+        let baseline = baseline.or(earlier.get(earlier.len() / 2).copied());
         let baseline_number = baseline.map_or(0, |it| it.1.number);
 
         let between: Vec<_> = earlier.iter().filter(|it| it.1.number > baseline_number).collect();
+        let previous = between.get(between.len() / 2).map(|&&it| it);
+        let halfway = previous.map_or(baseline_number, |it| it.1.number);
+        let crest = all.iter().filter(|it| it.1.number <= halfway).max_by_key(|it| live(it));
 
-        let mut notes = Vec::new();
         if chosen.is_none() && live(largest) / 2 > live(subject) {
             notes.push(format!(
                 "The heap was larger, {}, in {}: heapsight dominators {}",
@@ -83,7 +95,8 @@ impl Inquiry {
         let is_peak = |it: &Chosen| it.1.trigger == Trigger::Peak;
         Self {
             baseline: baseline.cloned(),
-            previous: between.get(between.len() / 2).map(|&&it| it.clone()),
+            previous: previous.cloned(),
+            crest: crest.cloned(),
             aftermath: all.last().filter(|last| is_peak(&subject) && !is_peak(last)).cloned(),
             subject,
             is_warm: earlier.first().is_some_and(|it| it.1.number < baseline_number),
@@ -125,18 +138,20 @@ impl Pending {
     }
 
     pub fn finish(self, in_hand: Option<Survey>) -> Result<Verdict> {
-        let Inquiry { subject, mut baseline, previous, aftermath, is_warm, mut notes } =
+        let Inquiry { subject, mut baseline, previous, crest, aftermath, is_warm, mut notes } =
             self.inquiry;
         let _spinner = subject.0.spinner("Looking for suspects");
         let join = |thread: JoinHandle<_>| thread.join().unwrap_or_else(|it| resume_unwind(it));
         let now = self.subject.map(join).transpose()?.or(in_hand).expect("one of them has it");
+        let crest = crest.and_then(|(source, _)| source.profile().ok());
         let previous = previous.and_then(|(source, _)| noted(source.profile(), &mut notes));
         let before = self.baseline.and_then(|thread| noted(join(thread), &mut notes));
         let after = self.aftermath.and_then(|thread| noted(join(thread), &mut notes));
         baseline.take_if(|_| before.is_none());
 
-        let previous = previous.as_ref().map(|(_, profile)| profile);
-        let mut suspects = growth::suspects(&now, before.as_ref(), previous, is_warm);
+        let [previous, crest] = [&previous, &crest].map(|it| it.as_ref().map(|it| &it.1));
+        let history = growth::History { previous, crest, is_warm };
+        let mut suspects = growth::suspects(&now, before.as_ref(), history);
         if now.header.trigger == Trigger::Peak {
             notes.push("At a peak a value is half dropped, so leaks are not judged there.".into());
         }

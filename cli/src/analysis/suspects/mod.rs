@@ -106,8 +106,12 @@ fn change(now: u64, before: u64) -> i64 {
 
 /// A command that shows the rows with this name in them.
 fn filtered(command: &str, name: &str) -> String {
-    let pattern = shell_word(regex::escape(name).as_bytes());
-    format!("{command} --filter={pattern}")
+    format!("{command} --filter={}", pattern(name))
+}
+
+/// An argument that finds this name.
+fn pattern(name: &str) -> String {
+    shell_word(regex::escape(name).as_bytes())
 }
 
 /// Whether a path is another, or goes on from it.

@@ -3,11 +3,12 @@
 
 use std::cmp::Reverse;
 
-use heapsight_format::{BlockId, LengthKind, SiteId, Snapshot, TaskState};
-use rustc_hash::FxHashMap;
+use heapsight_format::{BlockId, EdgeKind, LengthKind, SiteId, Snapshot, TaskState};
+use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::collection;
 use super::window::{Births, Window};
-use crate::heap::{Amount, Holder, HolderId, Holders, Holding, Step};
+use crate::heap::{Amount, Holder, HolderId, Holders, Holding, Step, ref_count, steps};
 
 /// Parents come before their children, and the whole heap is first. Empty without a graph.
 #[derive(Default)]
@@ -24,6 +25,10 @@ pub(super) struct Branch {
     pub entries: u64,
     /// The blocks whose path ends here, by site.
     pub own: Vec<(SiteId, Share)>,
+    /// How many threads have the variable that its path starts with.
+    pub threads: u64,
+    /// For blocks that no root holds, what points at most of them.
+    pub lead: Option<Lead>,
     /// What it retains alone.
     pub retained: Amount,
     /// The rest count all that is beneath, shared or not.
@@ -31,6 +36,12 @@ pub(super) struct Branch {
     pub spare_bytes: u64,
     pub finished_tasks: u64,
     pub births: Births,
+}
+
+/// The weak or borrowed pointers at one path.
+pub(super) struct Lead {
+    pub path: String,
+    pub kind: EdgeKind,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -77,6 +88,9 @@ impl Outline {
         }
         for task in holding.graph.tasks.iter().filter(|task| task.state == TaskState::Finished) {
             branches[place(task.block)].finished_tasks += 1;
+        }
+        for (place, lead) in leads(snapshot, holding, holders, &branches, place) {
+            branches[place].lead = Some(lead);
         }
 
         for index in (0..branches.len()).rev() {
@@ -136,6 +150,13 @@ impl Outline {
     }
 }
 
+impl Branch {
+    /// The path to show for it.
+    pub fn blamed_path(&self) -> &str {
+        self.lead.as_ref().map_or(&self.path, |lead| collection(&lead.path))
+    }
+}
+
 impl std::ops::Deref for Outline {
     type Target = [Branch];
 
@@ -144,12 +165,52 @@ impl std::ops::Deref for Outline {
     }
 }
 
+/// The branches of which one path points at more than half, with that path. A `Weak` counts only once its
+/// value is gone: until then something else keeps the block.
+fn leads(
+    snapshot: &Snapshot,
+    holding: &Holding,
+    holders: &Holders,
+    branches: &[Branch],
+    place: impl Fn(BlockId) -> usize,
+) -> Vec<(usize, Lead)> {
+    let (graph, sizes) = (holding.graph, &snapshot.blocks.sizes);
+    let mut sums = FxHashMap::<_, u64>::default();
+    for node in (0..holding.top()).filter(|_| !holding.orphans.is_empty()) {
+        for edge in graph.edges_of(node as usize).iter().filter(|edge| holding.is_lead(node, edge))
+        {
+            if ref_count(graph, edge.target).is_some_and(|count| count.strong > 0) {
+                continue;
+            }
+            let start = match (node as usize).checked_sub(sizes.len()) {
+                Some(root) => &graph.roots[root].name,
+                None => &holders[holders.home_of(BlockId(node))].path,
+            };
+            let key = (place(edge.target), start, edge.field, edge.kind);
+            *sums.entry(key).or_default() += sizes[edge.target.index()];
+        }
+    }
+    let mut sums = Vec::from_iter(sums);
+    sums.retain(|&((place, ..), bytes)| {
+        bytes > branches[place].own.iter().map(|(_, share)| share.bytes).sum::<u64>() / 2
+    });
+    sums.sort_unstable_by_key(|&(key, bytes)| (bytes, key));
+    let lead = |((place, start, field, kind), _)| {
+        (place, Lead { path: format!("{start}{}", steps(graph, field)), kind })
+    };
+    sums.into_iter().map(lead).collect()
+}
+
 /// The bare tree, and each holder's place in it.
 fn branches(snapshot: &Snapshot, holders: &Holders) -> (Vec<Branch>, Vec<usize>) {
     let type_name = |holder: &Holder| holder.type_id.map(|id| snapshot.profile.type_name(id));
     let (mut branches, mut places) = (vec![Branch::default()], vec![0]);
     let mut steps = FxHashMap::default();
     let mut is_finished = vec![false];
+    let mut threads = FxHashMap::<&str, FxHashSet<_>>::default();
+    for root in snapshot.graph.iter().flat_map(|graph| &graph.roots) {
+        threads.entry(&root.name).or_default().extend(root.thread);
+    }
     for (id, holder) in holders.iter().skip(1) {
         let above = places[holder.parent.index()];
         let is_kept_task = matches!(holder.step, Step::Task(_)) && holder.parent != HolderId::TOP;
@@ -173,8 +234,12 @@ fn branches(snapshot: &Snapshot, holders: &Holders) -> (Vec<Branch>, Vec<usize>)
                     _ => Role::Value,
                 };
                 let (place, type_name) = (branches.len(), type_name(holder).map(String::from));
+                let threads = match step {
+                    Step::Root(name) => threads[name].len() as u64,
+                    _ => branches[above].threads,
+                };
                 branches[above].children.push(place);
-                branches.push(Branch { path, role, type_name, ..Branch::default() });
+                branches.push(Branch { path, role, type_name, threads, ..Branch::default() });
                 place
             }),
         };

@@ -1,13 +1,13 @@
 //! From a culprit and its trend to a suspect: its kind, its sentence and its rank.
 
-use heapsight_format::TaskState;
-use heapsight_format::text::{count, counted, percent};
+use heapsight_format::text::{bytes, count, counted, percent};
+use heapsight_format::{EdgeKind, TaskState};
 
 use super::trend::Trend;
 use super::{Comparison, Culprit, MANY};
 use crate::analysis::suspects::outline::{Branch, Role};
 use crate::analysis::suspects::{
-    Kind, MIB, STEADY_FLOOR, STEADY_WEIGHT, Suspect, change, filtered,
+    Kind, MIB, STEADY_FLOOR, STEADY_WEIGHT, Suspect, change, filtered, pattern,
 };
 use crate::analysis::tasks::Tasks;
 
@@ -18,6 +18,8 @@ impl Comparison<'_> {
         let mut suspect = self.describe(branch)?;
         let (then, now) = (self.was(branch).map_or(0, |it| it.entries), branch.entries);
         let from_to = format!("from {} to {}", count(then), count(now));
+        let were_threads = self.was(branch).map_or(0, |it| it.threads);
+        let lead = branch.lead.as_ref().map(|lead| lead.kind);
         let how = match (suspect.kind, trend) {
             (Kind::StuckTasks, _) => {
                 return Some(Suspect {
@@ -28,13 +30,29 @@ impl Comparison<'_> {
             (_, Trend::Stopped) => "and then stopped",
             (Kind::Queue, _) => "so its consumer is not keeping up",
             (_, Trend::TurningOver) => "but old entries are freed, so it may have a bound",
+            _ if lead == Some(EdgeKind::Weak) => {
+                "as its `Weak`s keep the blocks of values that are gone; remove those that no longer upgrade"
+            }
+            _ if lead.is_some() => {
+                "as it refers to values that nothing owns or frees, as after `Box::leak`"
+            }
             _ if branch.path.starts_with("(no root") => {
-                "and no root owns it, as after `Box::leak` or `mem::forget`, or behind a `Weak`"
+                "and no root owns it, as after `Box::leak` or `mem::forget`"
             }
             _ => "and shows no sign of a bound",
         };
         suspect.cause = match suspect.kind {
             Kind::Queue if now > then => format!("The queue went {from_to} messages, {how}."),
+            _ if branch.threads > 2.max(were_threads + were_threads / 4) => format!(
+                "{} have it, up from {}: more start than end.",
+                counted(branch.threads, "thread"),
+                count(were_threads)
+            ),
+            _ if now > then
+                && matches!(branch.type_name.as_deref(), Some("String" | "Vec<u8>")) =>
+            {
+                format!("It went from {} to {} in use, {how}.", bytes(then), bytes(now))
+            }
             _ if now > then => format!("It went {from_to} entries, {how}."),
             _ => format!("It has grown, {how}."),
         };
@@ -105,14 +123,17 @@ impl Comparison<'_> {
         let sites = self.now.outline.sites(branch);
         Some(Suspect {
             kind: if is_queue(branch) { Kind::Queue } else { Kind::Growth },
-            path: branch.path.clone(),
+            path: branch.blamed_path().into(),
             type_name: branch.type_name.clone(),
             stack: sites.first().map_or_else(Vec::new, |&(site, _)| self.now.stack(site)),
             count: branch.entries,
             retained,
             bytes: retained.bytes,
             growth_bytes: self.before.map(|_| change(retained.bytes, then)),
-            next: filtered("dominators", &branch.path),
+            next: match (&branch.lead, &branch.type_name) {
+                (Some(_), Some(name)) => format!("paths --type={}", pattern(name)),
+                _ => filtered("dominators", &branch.path),
+            },
             ..Suspect::default()
         })
     }
@@ -128,7 +149,7 @@ impl Comparison<'_> {
         let gained = |tasks: &Tasks| change(tasks.count, was(tasks).map_or(0, |it| it.count));
         // Those that came all at once, as a pool does, are less suspect than those that trickled in.
         let trickled = |tasks: &Tasks| tasks.oldest_age_ms - tasks.median_age_ms;
-        let tasks = match self.is_warm {
+        let tasks = match self.history.is_warm {
             true => groups.max_by_key(|tasks| gained(tasks))?,
             false => groups.max_by_key(|tasks| {
                 i128::from(gained(tasks)) * (i128::from(trickled(tasks)) + 1)

@@ -16,24 +16,29 @@ use crate::analysis::leaks;
 /// Fewer entries are parts of a structure, such as shards or routes, and fewer blocks have no trend.
 const MANY: u64 = 32;
 
-/// `previous` is of a snapshot between the two. `is_warm` says that `before` is past start-up.
-pub(super) fn suspects(
-    now: &Survey,
-    before: Option<&Survey>,
-    previous: Option<&Profile>,
-    is_warm: bool,
-) -> Vec<Suspect> {
+/// What the run's other snapshots tell.
+#[derive(Clone, Copy, Default)]
+pub(super) struct History<'a> {
+    /// Of a snapshot between the two that are compared.
+    pub previous: Option<&'a Profile>,
+    /// Of the largest up to that one.
+    pub crest: Option<&'a Profile>,
+    /// Whether the earlier of the two is past start-up.
+    pub is_warm: bool,
+}
+
+pub(super) fn suspects(now: &Survey, before: Option<&Survey>, history: History) -> Vec<Suspect> {
     let mut suspects = Vec::new();
-    let from_nothing = Comparison::new(now, None, None, false);
+    let from_nothing = Comparison::new(now, None, History::default());
     let large = from_nothing.culprits();
     let Some(before) = before else {
         suspects.extend(large.iter().filter_map(|it| from_nothing.by_ages(it)));
         return suspects;
     };
-    let comparison = Comparison::new(now, Some(before), previous, is_warm);
+    let comparison = Comparison::new(now, Some(before), history);
     suspects.extend(comparison.culprits().iter().filter_map(|it| comparison.growing(it)));
     for culprit in &large {
-        let path = &culprit.branch.path;
+        let path = culprit.branch.blamed_path();
         let is_told = |it: &Suspect| is_within(&it.path, path) || is_within(path, &it.path);
         if !suspects.iter().any(is_told) {
             suspects.extend(comparison.steady(culprit.branch));
@@ -45,8 +50,7 @@ pub(super) fn suspects(
 struct Comparison<'a> {
     now: &'a Survey,
     before: Option<&'a Survey>,
-    previous: Option<&'a Profile>,
-    is_warm: bool,
+    history: History<'a>,
     earlier: FxHashMap<&'a str, &'a Branch>,
 }
 
@@ -56,14 +60,9 @@ struct Culprit<'a> {
 }
 
 impl<'a> Comparison<'a> {
-    fn new(
-        now: &'a Survey,
-        before: Option<&'a Survey>,
-        previous: Option<&'a Profile>,
-        is_warm: bool,
-    ) -> Self {
+    fn new(now: &'a Survey, before: Option<&'a Survey>, history: History<'a>) -> Self {
         let earlier = before.map(|it| now.outline.counterparts(&it.outline)).unwrap_or_default();
-        Self { now, before, previous, is_warm, earlier }
+        Self { now, before, history, earlier }
     }
 
     fn culprits(&self) -> Vec<Culprit<'a>> {

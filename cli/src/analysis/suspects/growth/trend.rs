@@ -20,7 +20,7 @@ impl Comparison<'_> {
         let (births, sites) = (branch.births, self.now.outline.sites(branch));
         let freed_blocks: u64 = sites.iter().map(|&(site, _)| self.freed_blocks(site)).sum();
         let has_evicted = freed_blocks >= births.blocks / 4;
-        let is_cold = !self.is_warm;
+        let is_cold = !self.history.is_warm;
         if is_cold && self.before.is_some() && births.are_all_early() {
             return Trend::Bounded;
         }
@@ -34,7 +34,13 @@ impl Comparison<'_> {
                 _ => Trend::Rising,
             };
         }
-        match self.previous {
+        // What is filled and flushed keeps nothing old, and has been as large before.
+        let is_all_new = births.blocks >= branch.held.blocks - branch.held.blocks / 10;
+        let is_no_higher = |crest| self.gained_by_sites(branch, crest) < grown_bytes / 8;
+        if is_all_new && has_evicted && self.history.crest.is_some_and(is_no_higher) {
+            return Trend::Bounded;
+        }
+        match self.history.previous {
             Some(previous) if self.gained_by_sites(branch, previous) < grown_bytes / 20 => {
                 if has_evicted {
                     Trend::Bounded
@@ -42,7 +48,7 @@ impl Comparison<'_> {
                     Trend::Stopped
                 }
             }
-            _ if self.is_warm => Trend::Rising,
+            _ if self.history.is_warm => Trend::Rising,
             _ if births.have_stopped() => Trend::Stopped,
             _ if !births.are_recent() || !has_evicted => Trend::Rising,
             _ if self.now.window.late_growth_bytes < grown_bytes / 8 => Trend::Bounded,
