@@ -1,4 +1,4 @@
-//! `suspects` on programs that were written with no knowledge of how it ranks.
+//! `suspects` on programs that it was not designed around.
 
 use serde_json::Value;
 

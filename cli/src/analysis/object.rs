@@ -1,13 +1,12 @@
 //! What is this block, who holds it, and what does it hold?
 
-use heapsight_format::census::callers::callers;
 use heapsight_format::{
     BlockId, EdgeKind, FieldId, Frame, Length, Moment, RefCount, Snapshot, Task, Thread,
 };
 
 use super::paths::{Hold, Paths, held_by, paths_by};
 use crate::graph::Adjacency;
-use crate::heap::{Amount, Holding, ref_count};
+use crate::heap::{Amount, Holding, ref_count, stack_of};
 
 #[derive(Clone, Debug)]
 pub struct Object {
@@ -130,7 +129,6 @@ pub fn facts(snapshot: &Snapshot, holding: &Holding, node: u32) -> Facts {
         let thread = root.thread.map(|id| holding.graph.threads[id.index()].clone());
         return Facts { root: Some(root.name.clone()), thread, type_name, ..Facts::default() };
     }
-    let stack = callers(profile, &profile.sites[blocks.sites[node].index()]);
     Facts {
         root: None,
         thread: None,
@@ -138,6 +136,6 @@ pub fn facts(snapshot: &Snapshot, holding: &Holding, node: u32) -> Facts {
         address: Some(blocks.addresses[node]),
         bytes: blocks.sizes[node],
         born: Some(blocks.born[node]),
-        stack: stack.into_iter().map(|frame| frame.into_owned()).collect(),
+        stack: stack_of(profile, blocks.sites[node]),
     }
 }

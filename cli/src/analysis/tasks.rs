@@ -3,10 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, VecDeque};
 
-use heapsight_format::census::callers::callers;
 use heapsight_format::{BlockId, Frame, Snapshot, Task, TaskState};
 
-use crate::heap::{Amount, Holders, Holding, Step};
+use crate::heap::{Amount, Holders, Holding, Step, stack_of};
 
 /// The tasks that run one function and are in one state at one `.await`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -50,14 +49,13 @@ pub fn tasks(snapshot: &Snapshot, holding: &Holding, holders: &Holders) -> Vec<T
         tasks.sort_by_key(|task| born(task));
         let (oldest, middle) = (tasks[0], tasks[tasks.len() / 2]);
         let age_ms = |task| header.taken.ms().saturating_sub(born(task).ms());
-        let stack = callers(profile, &profile.sites[blocks.sites[middle.block.index()].index()]);
         Tasks {
             function: function.clone(),
             state,
             await_site: middle.await_site.map(|id| profile.frames[id.index()].clone()),
             holder: holder.cloned(),
             type_name: profile.type_name(blocks.types[middle.block.index()]).into(),
-            stack: stack.into_iter().map(|frame| frame.into_owned()).collect(),
+            stack: stack_of(profile, blocks.sites[middle.block.index()]),
             count: tasks.len() as u64,
             retained,
             median_age_ms: age_ms(middle),

@@ -9,7 +9,8 @@ use heapsight_format::{Header, Profile, Snapshot};
 use regex::Regex;
 
 use crate::analysis::suspects::Inquiry;
-use crate::input::{Choice, Run, Source};
+use crate::heap::Holding;
+use crate::input::{Choice, Run, Source, graph_of};
 use crate::output::{Format, Report};
 use crate::view::{Sort, View};
 
@@ -113,7 +114,16 @@ impl Flags {
         self.on_source(self.source(&default.with_graph())?, analyse)
     }
 
-    /// The same, on a snapshot that is chosen already.
+    /// The same, for an analysis that cannot do without the graph.
+    pub fn on_graph<T>(
+        &self,
+        default: &Choice,
+        analyse: impl Fn(&Snapshot, &Holding) -> T,
+    ) -> Result<Found<T>> {
+        self.on_snapshot(default, |it| Ok(analyse(it, &Holding::of(graph_of(it)?))))
+    }
+
+    /// Runs an analysis on a snapshot that is chosen already.
     pub fn on_source<T>(
         &self,
         source: Source,

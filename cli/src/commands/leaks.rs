@@ -9,8 +9,8 @@ use super::flags::Flags;
 use super::live::{self, changes, more};
 use super::target::id;
 use crate::analysis::leaks::{Certainty, Kind, Leak, Leaks, leaks};
-use crate::heap::{Amount, Holding};
-use crate::input::{Choice, graph_of};
+use crate::heap::Amount;
+use crate::input::Choice;
 use crate::output::Report;
 use crate::output::fields::{Growth, Site};
 use crate::view::{Line, Node, View};
@@ -40,9 +40,7 @@ struct Row {
 
 pub fn report(args: &Args) -> Result<Report> {
     let view = live::view(&args.flags, 20)?;
-    let mut found = args.flags.on_snapshot(&Choice::Last, |snapshot| {
-        Ok(leaks(snapshot, &Holding::of(graph_of(snapshot)?)))
-    })?;
+    let mut found = args.flags.on_graph(&Choice::Last, leaks)?;
     let forget = |leak: &mut Leak| leak.count = 0;
     let mut nodes = changes(nodes(&found.now), found.before.as_ref().map(nodes), forget);
     Node::keep(&mut nodes, &|Node { data, .. }| {

@@ -7,8 +7,8 @@ use super::flags::Flags;
 use super::live::{self, changes, more};
 use super::target::{Target, id};
 use crate::analysis::paths::{Hold, MOST_WAYS, Paths, Way, paths};
-use crate::heap::{Amount, Holding};
-use crate::input::{Choice, graph_of};
+use crate::heap::Amount;
+use crate::input::Choice;
 use crate::output::Report;
 use crate::output::fields::Growth;
 use crate::view::{Line, Node, View};
@@ -37,8 +37,8 @@ struct Row {
 
 pub fn report(args: &Args) -> Result<Report> {
     let view = live::view(&args.flags, 20)?;
-    let mut found = args.flags.on_snapshot(&Choice::Largest, |snapshot| {
-        Ok(paths(snapshot, &Holding::of(graph_of(snapshot)?), args.target.test(snapshot)))
+    let mut found = args.flags.on_graph(&Choice::Largest, |snapshot, holding| {
+        paths(snapshot, holding, args.target.test(snapshot))
     })?;
     let Paths { total, has_more, .. } = found.now;
     if args.target.id.is_some() && total.blocks == 0 && found.before.is_none() {

@@ -8,8 +8,7 @@ use super::flags::{Flags, Found, all_if_zero};
 use super::live::{self, changes, more};
 use super::target::names_type;
 use crate::analysis::retainers::{Retained, retainers};
-use crate::heap::Holding;
-use crate::input::{Choice, graph_of};
+use crate::input::Choice;
 use crate::output::Report;
 use crate::output::fields::Growth;
 use crate::view::{Line, Node, View};
@@ -46,8 +45,8 @@ pub fn report(args: &Args) -> Result<Report> {
     let levels = all_if_zero(args.depth.unwrap_or(if view.top == usize::MAX { 0 } else { 3 }));
     let admits = |name: &str| args.type_name.as_ref().is_none_or(|regex| names_type(regex, name));
     let Found { now, before, mut report, header, .. } =
-        args.flags.on_snapshot(&Choice::Largest, |snapshot| {
-            Ok(retainers(snapshot, &Holding::of(graph_of(snapshot)?), levels, admits))
+        args.flags.on_graph(&Choice::Largest, |snapshot, holding| {
+            retainers(snapshot, holding, levels, admits)
         })?;
     let mut nodes = changes(now, before, |retained| retained.clusters = 0);
     Node::keep(&mut nodes, &|node| view.admits([&node.name].into_iter().chain(&node.data.holders)));

@@ -6,8 +6,7 @@ use serde_json::json;
 use super::flags::{Flags, Found, all_if_zero};
 use super::live::{self, changes, more};
 use crate::analysis::roots::{Kind, Rooted, roots};
-use crate::heap::Holding;
-use crate::input::{Choice, graph_of};
+use crate::input::Choice;
 use crate::output::Report;
 use crate::output::fields::{Growth, Place};
 use crate::view::{Line, Node, View};
@@ -41,9 +40,7 @@ struct Row {
 
 pub fn report(args: &Args) -> Result<Report> {
     let view = live::view(&args.flags, 30)?;
-    let mut found = args.flags.on_snapshot(&Choice::Largest, |snapshot| {
-        Ok(roots(snapshot, &Holding::of(graph_of(snapshot)?)))
-    })?;
+    let mut found = args.flags.on_graph(&Choice::Largest, roots)?;
     let live_bytes = found.header.totals.counts.live_bytes;
     let is_shared = |node: &Node<Rooted>| node.data.kind == Kind::Shared;
     let shares_much =

@@ -7,8 +7,8 @@ use serde_json::json;
 use super::flags::{Flags, Found};
 use super::live::{self, changes, more};
 use crate::analysis::tasks::{Tasks, tasks};
-use crate::heap::{Amount, Holders, Holding};
-use crate::input::{Choice, graph_of};
+use crate::heap::{Amount, Holders};
+use crate::input::Choice;
 use crate::output::Report;
 use crate::output::fields::{Place, Site};
 use crate::view::{Line, Node, View};
@@ -46,10 +46,9 @@ struct Growth {
 pub fn report(args: &Args) -> Result<Report> {
     let view = live::view(&args.flags, 20)?;
     let Found { now, before, mut report, header, .. } =
-        args.flags.on_snapshot(&Choice::Largest, |snapshot| {
-            let holding = Holding::of(graph_of(snapshot)?);
-            let rows = tasks(snapshot, &holding, &Holders::of(snapshot, &holding));
-            Ok(rows.into_iter().map(node).collect())
+        args.flags.on_graph(&Choice::Largest, |snapshot, holding| {
+            let rows = tasks(snapshot, holding, &Holders::of(snapshot, holding));
+            rows.into_iter().map(node).collect()
         })?;
     let forget = |row: &mut Tasks| (row.count, row.retained) = Default::default();
     let mut nodes = changes(now, before, forget);

@@ -7,8 +7,8 @@ use serde_json::json;
 use super::flags::{Flags, Found};
 use super::live::{self, changes, more};
 use crate::analysis::waste::{Kind, Waste, waste};
-use crate::heap::{Amount, Holders, Holding};
-use crate::input::{Choice, graph_of};
+use crate::heap::{Amount, Holders};
+use crate::input::Choice;
 use crate::output::Report;
 use crate::output::fields::{Growth, Site};
 use crate::view::{Line, Node, View};
@@ -38,10 +38,9 @@ struct Row {
 pub fn report(args: &Args) -> Result<Report> {
     let view = live::view(&args.flags, 15)?;
     let Found { now, before, mut report, header, .. } =
-        args.flags.on_snapshot(&Choice::Largest, |snapshot| {
-            let holding = Holding::of(graph_of(snapshot)?);
-            let rows = waste(snapshot, &holding, &Holders::of(snapshot, &holding));
-            Ok(rows.into_iter().map(node).collect())
+        args.flags.on_graph(&Choice::Largest, |snapshot, holding| {
+            let rows = waste(snapshot, holding, &Holders::of(snapshot, holding));
+            rows.into_iter().map(node).collect()
         })?;
     let mut nodes = changes(now, before, |row: &mut Waste| row.sums = Default::default());
     Node::keep(&mut nodes, &|Node { data, .. }| {

@@ -8,4 +8,4 @@ mod lookup;
 pub use by_site::BySite;
 pub use holders::{Amount, Holder, HolderId, Holders, Step};
 pub use holding::{Holding, Reach};
-pub use lookup::{block_at, kind_name, ref_count, steps};
+pub use lookup::{block_at, kind_name, ref_count, stack_of, steps};

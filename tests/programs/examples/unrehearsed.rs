@@ -325,9 +325,11 @@ mod renderer {
         static GLYPHS: RefCell<HashMap<u64, Rc<[u8]>>> = RefCell::default();
     }
 
+    type Handler = Box<dyn Fn(u8)>;
+
     struct Page {
         pixels: RefCell<Vec<u8>>,
-        handlers: RefCell<Vec<Box<dyn Fn(u8)>>>,
+        handlers: RefCell<Vec<Handler>>,
     }
 
     fn open() -> Rc<Page> {

@@ -1,8 +1,5 @@
 //! All that an inquiry needs of one snapshot. It is small, so the snapshot can be dropped.
 
-use std::borrow::Cow;
-
-use heapsight_format::census::callers::callers;
 use heapsight_format::{Frame, Header, Profile, SiteId, Snapshot};
 
 use super::outline::Outline;
@@ -12,7 +9,7 @@ use crate::analysis::leaks::{Leaks, leaks};
 use crate::analysis::pages::{Survivors, pages};
 use crate::analysis::tasks::{Tasks, tasks};
 use crate::analysis::waste::{Waste, waste};
-use crate::heap::{Holders, Holding};
+use crate::heap::{Holders, Holding, stack_of};
 
 pub struct Survey {
     pub(super) header: Header,
@@ -53,7 +50,6 @@ impl Survey {
     }
 
     pub(super) fn stack(&self, site: SiteId) -> Vec<Frame> {
-        let stack = callers(&self.profile, &self.profile.sites[site.index()]);
-        stack.into_iter().map(Cow::into_owned).collect()
+        stack_of(&self.profile, site)
     }
 }
