@@ -189,7 +189,8 @@ fn lengths_and_views_are_right(heap: &Heap) {
         ("CRATES.writing", LengthKind::Buffer, 7, 3000, 2993),
     ];
     for (path, kind, len, capacity, spare_bytes) in lengths {
-        let length = Length { block: heap.edge(path).target, kind, len, capacity, spare_bytes };
+        let length =
+            Length { block: heap.edge(path).target, kind, len, capacity, spare_bytes, head: 0 };
         assert!(heap.graph().lengths.contains(&length), "{path}");
     }
     let views = heap

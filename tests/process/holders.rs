@@ -110,6 +110,11 @@ fn stored_contents_read_by_field() {
         assert_eq!(values("Account", &["path", "value"])[..11], expected, "{build:?}");
         assert_eq!(values("Vec<u16>", &["value"]), ["10", "20", "30"]);
         assert_eq!(values("Mutex", &["value"]), ["5", r#""shared text""#]);
+        assert_eq!(values("^Arc<str>", &["value"]), [r#""shared text""#]);
+        assert_eq!(values("VecDeque<i16>", &["value"]), ["4", "5", "6"]);
+        let prices = values("BTreeMap<u32", &["path", "value"]);
+        assert_eq!(prices, ["[10] 'a'", "[20] 'b'", "[30] 'c'"]);
+        assert_eq!(values("BTreeSet<i8", &["value"]), ["-8", "8"]);
         let mut rooms = values("HashMap<u8", &["value"]);
         rooms.sort();
         assert_eq!(rooms, ["(1, Some(Large))", "(2, None)"]);

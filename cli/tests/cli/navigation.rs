@@ -150,8 +150,22 @@ fn contents_without_a_layout_are_a_dump() {
 fn no_layout_makes_the_reader_fail() {
     use LayoutKind::*;
     let kinds = [
-        Opaque, Unsigned, Signed, Float, Bool, Char, Pointer, Struct, Enum, Array, Str, Slice,
-        Text, Elements, Table,
+        Opaque,
+        Unsigned,
+        Signed,
+        Float,
+        Bool,
+        Char,
+        Pointer,
+        Struct,
+        Enum,
+        Array,
+        Str,
+        Slice,
+        Text,
+        Elements,
+        Table,
+        LayoutKind::Node,
     ];
     let (mut random, mut snapshot) = (fastrand::Rng::with_seed(1), heap(1));
     let numbers = [0, 1, 2, 4, 8, 16, 100, 1 << 40, u64::MAX];

@@ -1,7 +1,7 @@
 //! Heaps whose holders, leaks and pages are known. The first argument names the scenario.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::hint::black_box;
 use std::rc::{Rc, Weak};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -149,6 +149,11 @@ fn values() {
     });
     let rooms = HashMap::from([(1u8, Some(Size::Large)), (2, None)]);
     let counter = Arc::new(Mutex::new((5u32, Arc::<str>::from("shared text"))));
+    let mut recent = VecDeque::from([1i16, 2, 3, 4]);
+    recent.drain(..3);
+    recent.extend([5, 6]);
+    let prices = BTreeMap::from([(30u32, 'c'), (10, 'a'), (20, 'b')]);
+    let seen = BTreeSet::from([8i8, -8]);
     heapsight::snapshot("values").unwrap();
-    black_box((card, rooms, counter));
+    black_box((card, rooms, counter, recent, prices, seen));
 }

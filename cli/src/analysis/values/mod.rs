@@ -2,9 +2,11 @@
 
 mod spell;
 
-use heapsight_format::{BlockId, Contents, Layout, LayoutKind as Kind, Part, Snapshot};
+use heapsight_format::{
+    BlockId, Contents, Edge, EdgeKind, Layout, LayoutKind as Kind, Part, Snapshot,
+};
 
-use spell::{hex, quoted};
+use spell::{hex, number, quoted};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Values {
@@ -31,13 +33,22 @@ pub fn values(snapshot: &Snapshot, block: BlockId, most: usize) -> Option<Values
     let reader = Reader { snapshot, contents: snapshot.contents.as_ref()?, most };
     let (bytes, size) = (reader.contents.of(block), snapshot.blocks.sizes[block.index()]);
     let mut lengths = snapshot.graph.iter().flat_map(|graph| &graph.lengths);
-    let len = lengths.find(|length| length.block == block).map_or(usize::MAX, |it| it.len as usize);
+    let length = lengths.find(|length| length.block == block);
+    let (head, len) = length.map_or((0, usize::MAX), |it| (it.head as usize, it.len as usize));
     let used = &bytes[..bytes.len().min(len)];
     let fields = reader.layout_of(block).and_then(|layout| match layout.kind {
+        Kind::Text if layout.size > 0 => {
+            let text = bytes.get(layout.size as usize..)?;
+            Some(reader.text(&text[..text.len().min(reader.shared_len(block).unwrap_or(len))]))
+        }
         Kind::Text => Some(reader.text(used)),
+        Kind::Elements if head > 0 => {
+            Some(reader.ring(reader.first(layout)?, bytes, size, head, len))
+        }
         // Bytes read better as a dump.
         Kind::Elements if reader.first(layout)?.name == "u8" => Some(reader.dump(used)),
         Kind::Elements => Some(reader.elements(reader.first(layout)?, bytes, |index| index < len)),
+        Kind::Node => reader.node(layout, bytes),
         Kind::Table => reader.table(reader.first(layout)?, bytes, size),
         _ => (layout.size == size).then(|| reader.fields(layout, bytes)),
     });
@@ -87,6 +98,42 @@ impl<'a> Reader<'a> {
         let all = bytes.chunks(element.size.max(1) as usize).enumerate();
         self.cut(all.filter(|&(index, _)| is_used(index)), |(index, bytes)| {
             self.value(format!("[{index}]"), (element, bytes))
+        })
+    }
+
+    fn ring(&self, element: &Layout, bytes: &[u8], size: u64, head: usize, len: usize) -> Values {
+        let stride = element.size.max(1) as usize;
+        let capacity = size as usize / stride;
+        self.cut(0..len.min(capacity), |index| {
+            let start = (head % capacity + index) % capacity * stride;
+            self.value(format!("[{index}]"), (element, bytes.get(start..).unwrap_or_default()))
+        })
+    }
+
+    /// Each value goes by its key. A set has only keys.
+    fn node(&self, layout: &Layout, bytes: &[u8]) -> Option<Values> {
+        let [len, keys, values] = &layout.parts[..] else { return None };
+        let (len, len_bytes) = self.part(len, bytes);
+        let len = number(len, len_bytes)?.min(bytes.len() as u128) as u64;
+        let cell = |column, index: u64| {
+            let (layout, bytes) = self.part(column, bytes);
+            (layout, bytes.get(index.saturating_mul(layout.size) as usize..).unwrap_or_default())
+        };
+        Some(self.cut(0..len, |index| match (cell(keys, index), cell(values, index)) {
+            (key, (value, _)) if value.size == 0 => self.value(format!("[{index}]"), key),
+            ((key, bytes), value) => self.value(format!("[{}]", self.spell(key, bytes)), value),
+        }))
+    }
+
+    /// The length of an `Rc<str>` is not in its padded block, but after each pointer to it.
+    fn shared_len(&self, block: BlockId) -> Option<usize> {
+        let (graph, blocks) = (self.snapshot.graph.as_ref()?, &self.snapshot.blocks);
+        let address = blocks.addresses[block.index()].to_le_bytes();
+        let shares = |edge: &Edge| edge.target == block && edge.kind == EdgeKind::Shared;
+        let holders = (0..blocks.len()).filter(|&node| graph.edges_of(node).iter().any(shares));
+        holders.map(|node| self.contents.of(BlockId::new(node)).as_chunks().0).find_map(|words| {
+            let pair = words.windows(2).find(|pair| pair[0] == address)?;
+            Some(u64::from_le_bytes(pair[1]) as usize)
         })
     }
 

@@ -69,7 +69,7 @@ impl Reader<'_> {
                 );
             }
             Kind::Str | Kind::Slice => return self.write_borrowed(layout, bytes, levels, out),
-            Kind::Opaque | Kind::Text | Kind::Elements | Kind::Table => {
+            Kind::Opaque | Kind::Text | Kind::Elements | Kind::Table | Kind::Node => {
                 let shown = bytes.get(..layout.size.min(DUMP_WIDTH as u64) as usize)?;
                 format!(
                     "<{}{}>",
@@ -189,7 +189,7 @@ impl Reader<'_> {
     }
 }
 
-fn number(layout: &Layout, bytes: &[u8]) -> Option<u128> {
+pub(super) fn number(layout: &Layout, bytes: &[u8]) -> Option<u128> {
     let bytes = bytes.get(..layout.size as usize)?;
     Some(bytes.iter().rev().fold(0, |number, &byte| number << 8 | u128::from(byte)))
 }

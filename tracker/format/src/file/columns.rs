@@ -43,6 +43,7 @@ pub(super) fn put_graph(graph: Option<&Graph>, out: &mut Vec<u8>) {
     put_column(graph.lengths.iter().map(|length| length.spare_bytes), out);
     put_column(graph.lengths.iter().map(|length| length.capacity), out);
     put_column(graph.lengths.iter().map(|length| length.capacity.wrapping_sub(length.len)), out);
+    put_column(graph.lengths.iter().map(|length| length.head), out);
 
     put_block_ids(graph.ref_counts.iter().map(|count| count.block), out);
     put_column(graph.ref_counts.iter().map(|count| count.strong), out);
@@ -71,6 +72,7 @@ pub(super) fn take_graph(input: &mut &[u8]) -> Taken<Option<Graph>> {
     fill(&mut lengths, input, |length, bytes| length.spare_bytes = bytes)?;
     fill(&mut lengths, input, |length, capacity| length.capacity = capacity)?;
     fill(&mut lengths, input, |length, spare| length.len = length.capacity.wrapping_sub(spare))?;
+    fill(&mut lengths, input, |length, head| length.head = head)?;
 
     let mut ref_counts = take_block_ids(input, |block| RefCount { block, strong: 0, weak: 0 })?;
     fill(&mut ref_counts, input, |count, strong| count.strong = strong)?;

@@ -84,6 +84,7 @@ variants! {
     TaskState { Unstarted = 0, Waiting = 1, Finished = 2 }
     LayoutKind {
         Opaque = 0, Unsigned = 1, Signed = 2, Float = 3, Bool = 4, Char = 5, Pointer = 6, Struct = 7,
-        Enum = 8, Array = 9, Str = 10, Slice = 11, Text = 12, Elements = 13, Table = 14
+        Enum = 8, Array = 9, Str = 10, Slice = 11, Text = 12, Elements = 13, Table = 14,
+        Node = 15
     }
 }

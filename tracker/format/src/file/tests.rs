@@ -47,6 +47,7 @@ fn sample() -> Snapshot {
                 len: 3,
                 capacity: 8,
                 spare_bytes: 5,
+                head: 6,
             }],
             tasks: vec![Task {
                 state: TaskState::Waiting,

@@ -42,12 +42,14 @@ pub enum LayoutKind {
     Str,
     /// Its parts are a pointer to elements, and a length.
     Slice,
-    /// A block of text.
+    /// A block of text, which starts after `size` bytes.
     Text,
     /// A block of elements. Its part is the first.
     Elements,
     /// The block of a hashbrown table: buckets, each like its part, and then their control bytes.
     Table,
+    /// A node of a B-tree. Its parts are its length, its first key and its first value.
+    Node,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -95,6 +95,8 @@ pub struct Length {
     pub capacity: u64,
     /// The part of the block that is kept for the elements beyond `len`.
     pub spare_bytes: u64,
+    /// The slot of the first element. Those of a `VecDeque` wrap around from there.
+    pub head: u64,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]

@@ -35,6 +35,9 @@ pub fn describe_layouts(
         if matches!(name, "String" | "Box<str>" | "PathBuf" | "OsString") {
             return Some(layouts.add(name.into(), 0, Kind::Text, Vec::new()));
         }
+        if matches!(name, "Rc<str>" | "Arc<str>") {
+            return Some(layouts.add(name.into(), rules::rc::HEADER, Kind::Text, Vec::new()));
+        }
         let container = layouts.find(profile, type_id, site?)?;
         layouts.of_block(container)
     });
@@ -80,12 +83,26 @@ impl Layouts<'_> {
                 let parts = vec![self.part("", *value)];
                 return Some(self.add(container.spelled(), inner.size, Kind::Struct, parts));
             }
-            "Vec" | "BinaryHeap" => (Kind::Elements, container.parameter("T")?),
+            "BTreeMap" | "BTreeSet" => return self.of_node(container),
+            "Vec" | "VecDeque" | "BinaryHeap" => (Kind::Elements, container.parameter("T")?),
             "HashMap" | "HashSet" => (Kind::Table, container.find("table")?.ty().parameter("T")?),
             _ => return None,
         };
         let parts = vec![Part { layout: self.of(element), ..Part::default() }];
         Some(self.add(container.spelled(), 0, kind, parts))
+    }
+
+    /// An inner node of a B-tree starts with a leaf.
+    fn of_node(&mut self, tree: Ty) -> Option<LayoutId> {
+        let map = tree.member("map").map_or(tree, |map| map.ty());
+        let leaf = map.find("root.node")?.pointee()?;
+        let mut parts = vec![self.part("", leaf.member("len")?)];
+        for (column, parameter) in [("keys", "K"), ("vals", "V")] {
+            let (offset, layout) =
+                (leaf.member(column)?.offset, self.of(map.parameter(parameter)?));
+            parts.push(Part { offset, layout, ..Part::default() });
+        }
+        Some(self.add(tree.spelled(), 0, Kind::Node, parts))
     }
 
     /// This follows no pointer, and so recurses only as deep as values nest.

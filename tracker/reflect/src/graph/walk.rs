@@ -351,7 +351,12 @@ impl<'a> Walk<'a> {
     /// Says how full the block being read is.
     #[inline]
     pub fn buffer(&mut self, len: u64, capacity: u64, element_size: u64) {
-        if len < capacity || element_size > 1 {
+        self.ring(0, len, capacity, element_size);
+    }
+
+    /// The same, for a buffer whose elements start at `head` and wrap around.
+    pub fn ring(&mut self, head: u64, len: u64, capacity: u64, element_size: u64) {
+        if len < capacity || element_size > 1 || head > 0 {
             let (block, spare_bytes) = (BlockId(self.at.node), (capacity - len) * element_size);
             self.graph.lengths.push(Length {
                 block,
@@ -359,6 +364,7 @@ impl<'a> Walk<'a> {
                 len,
                 capacity,
                 spare_bytes,
+                head,
             });
         }
     }
@@ -371,7 +377,7 @@ impl<'a> Walk<'a> {
                 kind,
                 len,
                 capacity: len,
-                spare_bytes: 0,
+                ..Length::default()
             });
         }
     }

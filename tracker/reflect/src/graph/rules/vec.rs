@@ -82,7 +82,7 @@ pub fn deque(planner: &mut Planner, ty: Ty, context: Context) -> Option<Visit> {
 /// Reads a buffer whose elements wrap around its end.
 pub fn ring(walk: &mut Walk, plan: Plan, start: u64, stride: u64, [head, len, capacity]: [u64; 3]) {
     let unwrapped = len.min(capacity - head);
-    walk.buffer(len, capacity, stride);
+    walk.ring(head, len, capacity, stride);
     walk.run_each(plan, start + head * stride, stride, unwrapped);
     walk.run_each(plan, start, stride, len - unwrapped);
 }
