@@ -14,6 +14,9 @@
 //! go to `heapsight-out/` while the program runs and when it ends, and the `heapsight` command
 //! says what is in them.
 
+#[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
+compile_error!("heapsight runs only on x86-64 Linux");
+
 // Each module uses only those below it.
 #[allow(unsafe_code)]
 mod allocator;

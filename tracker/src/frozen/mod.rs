@@ -61,6 +61,8 @@ pub struct Brief<'a> {
     pub counters_only: bool,
     /// The time between periodic snapshots, when their cost has made it longer than was set.
     pub stretched: Option<Duration>,
+    /// How long a peak is given to be replaced by a higher one, before work on it starts.
+    pub hold: Duration,
     pub timeline: &'a [Sample],
     pub measurements: &'a [Measurement],
     /// This snapshot's own point of the timeline.

@@ -24,8 +24,6 @@ use crate::sys::registers::{CALLEE_SAVED, FRAME_POINTER, Position, SYSTEM_CALL_A
 use crate::sys::room::Room;
 use crate::sys::{frozen_heap, process};
 
-/// How long a peak is given to be replaced by a higher one, before work on it starts.
-const HOLD: Duration = Duration::from_millis(25);
 const WATCH_WHEN_ROOMY: Duration = Duration::from_millis(100);
 const WATCH_WHEN_TIGHT: Duration = Duration::from_millis(4);
 
@@ -62,7 +60,7 @@ impl child::Work for Work<'_> {
         let is_roomy = self.brief.room.free_bytes > 2 * self.brief.now.resident_bytes;
         frozen.watch_every(if is_roomy { WATCH_WHEN_ROOMY } else { WATCH_WHEN_TIGHT });
         self.wait_while(State::Cloning, Duration::from_secs(5));
-        self.wait_while(State::OnHold, HOLD);
+        self.wait_while(State::OnHold, self.brief.hold);
         if self.brief.order == Order::Interval && is_roomy && mishap.is_none() {
             frozen.give_way();
         }
@@ -122,7 +120,9 @@ impl<'a> Work<'a> {
     fn wait_while(&self, state: State, at_most: Duration) {
         let start = Instant::now();
         while self.mailbox.is(state) && start.elapsed() < at_most {
-            std::thread::sleep(Duration::from_micros(200));
+            std::thread::sleep(
+                (start.elapsed() / 8).clamp(Duration::from_micros(200), Duration::from_millis(5)),
+            );
         }
         self.mailbox.advance(&[state], State::Working);
     }

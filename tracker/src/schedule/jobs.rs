@@ -1,5 +1,7 @@
 //! The frozen copies that work in the background. Nothing here allocates but `new`.
 
+use std::time::Duration;
+
 use crate::frozen::Job;
 use crate::sys::child::Child;
 
@@ -62,13 +64,8 @@ impl Jobs {
         self.jobs.iter().for_each(|job| job.child.wait());
     }
 
-    pub fn reap(&mut self, mut ended: impl FnMut(&Job)) {
-        self.jobs.retain(|job| {
-            let gone = job.child.reap();
-            if gone {
-                ended(job);
-            }
-            !gone
-        });
+    /// Calls `ended` with each job that has, and its processor time.
+    pub fn reap(&mut self, mut ended: impl FnMut(&Job, Duration)) {
+        self.jobs.retain(|job| job.child.reap().map(|time| ended(job, time)).is_none());
     }
 }

@@ -15,6 +15,11 @@ const FREE_ALLOWANCE: Duration = Duration::from_millis(10);
 /// Automatic snapshots may cost one part in this many of the run.
 const SHARE_OF_RUN: u32 = 50;
 
+/// The copies work beside the program, but take a processor from one that would use them all.
+const COPIES_ALLOWANCE: Duration = Duration::from_millis(700);
+const SHORT_HOLD: Duration = Duration::from_millis(25);
+const LONG_HOLD: Duration = Duration::from_secs(2);
+
 pub struct Pace {
     interval: Option<Duration>,
     pub interval_due_ms: u64,
@@ -24,13 +29,22 @@ pub struct Pace {
     captured_bytes: u64,
     last_cost: Duration,
     spent: Duration,
+    spent_by_copies: Duration,
 }
 
 impl Pace {
     pub fn new(interval: Option<Duration>, now_ms: u64) -> Self {
         let interval_due_ms = after(now_ms, interval.map(|interval| interval.min(FIRST_INTERVAL)));
-        let (stretched, captured_bytes, last_cost, spent) = Default::default();
-        Self { interval, interval_due_ms, stretched, captured_bytes, last_cost, spent }
+        let (stretched, captured_bytes, last_cost, spent, spent_by_copies) = Default::default();
+        Self {
+            interval,
+            interval_due_ms,
+            stretched,
+            captured_bytes,
+            last_cost,
+            spent,
+            spent_by_copies,
+        }
     }
 
     pub fn restart_interval(&mut self, now_ms: u64) {
@@ -43,6 +57,18 @@ impl Pace {
         self.last_cost =
             pause + COST_PER_PAGE * (written_bytes / PAGE).try_into().unwrap_or(u32::MAX);
         self.spent += self.last_cost;
+    }
+
+    pub fn charge_copy(&mut self, time: Duration) {
+        self.spent_by_copies += time;
+    }
+
+    /// A heap that keeps growing has one peak after another. Once they have cost much, each waits longer
+    /// for the next to replace it.
+    pub fn hold(&self, now_ms: u64) -> Duration {
+        let cheap =
+            self.spent_by_copies <= COPIES_ALLOWANCE + Duration::from_millis(now_ms) / SHARE_OF_RUN;
+        if cheap { SHORT_HOLD } else { LONG_HOLD }
     }
 
     pub fn note_captured(&mut self, live_bytes: u64) {

@@ -279,6 +279,7 @@ impl Scheduler {
             room,
             counters_only: counters_only || !cloned.less(graph_bytes).spares_a_copy(false),
             stretched: self.pace.stretched,
+            hold: self.pace.hold(now.at.ms()),
             timeline: self.timeline.samples(),
             measurements: &self.measurements,
             now,
@@ -300,10 +301,13 @@ impl Scheduler {
     }
 
     pub fn reap(&mut self) {
-        self.jobs.reap(|job| match job.failure() {
-            Some(_) if job.gave_up_on_graph() => self.owes_counters = true,
-            Some(cause) => self.complaint.note(cause),
-            None => {}
+        self.jobs.reap(|job, time| {
+            self.pace.charge_copy(time);
+            match job.failure() {
+                Some(_) if job.gave_up_on_graph() => self.owes_counters = true,
+                Some(cause) => self.complaint.note(cause),
+                None => {}
+            }
         });
     }
 

@@ -65,10 +65,19 @@ impl Child {
         unsafe { libc::kill(self.0, libc::SIGKILL) };
     }
 
-    /// Whether it has ended. If so, its pid is released.
-    pub fn reap(self) -> bool {
-        // SAFETY: the status may be null.
-        unsafe { libc::waitpid(self.0, ptr::null_mut(), libc::__WALL | libc::WNOHANG) != 0 }
+    /// If it has ended, releases its pid and returns the processor time that it used.
+    pub fn reap(self) -> Option<Duration> {
+        // SAFETY: the status may be null, and `rusage` is plain numbers.
+        let (ended, usage) = unsafe {
+            let mut usage: libc::rusage = mem::zeroed();
+            (
+                libc::wait4(self.0, ptr::null_mut(), libc::__WALL | libc::WNOHANG, &mut usage) != 0,
+                usage,
+            )
+        };
+        let times =
+            [usage.ru_utime, usage.ru_stime].map(|time| time.tv_sec * 1_000_000 + time.tv_usec);
+        ended.then(|| Duration::from_micros((times[0] + times[1]) as u64))
     }
 
     /// Returns when it has ended, and leaves it to be reaped.

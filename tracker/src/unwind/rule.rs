@@ -20,9 +20,7 @@ use crate::sys::signals::KeptErrno;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Rule(u32);
 
-const SETS: u64 = 1 << 15;
-
-static RULES: Cache<{ SETS as usize }, 2, 31> = Cache::new();
+static RULES: Cache<{ 1 << 15 }, 2, 31> = Cache::new();
 
 impl Rule {
     /// No table covers the address, or its row is of a form that only hand-written code has.
@@ -32,20 +30,19 @@ impl Rule {
     #[inline(always)]
     pub fn at(pc: u64) -> Self {
         // All 48 bits of an address fit in the cache's entry, so it is never mistaken for another.
-        let key = pc ^ (pc / SETS % SETS);
-        match RULES.get(key) {
+        match RULES.get(pc) {
             Some(rule) => Self(rule),
-            None => Self::learn(pc, key),
+            None => Self::learn(pc),
         }
     }
 
     #[cold]
     #[inline(never)]
-    fn learn(pc: u64, key: u64) -> Self {
+    fn learn(pc: u64) -> Self {
         let _errno = KeptErrno::new();
         // The call is the instruction before its return address.
         let Some(rule) = read(pc.wrapping_sub(1)) else { return Self::UNKNOWN };
-        RULES.insert(key, rule.0);
+        RULES.insert(pc, rule.0);
         rule
     }
 
