@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
+use std::fmt;
+use std::io::Write;
 use std::path::Path;
-use std::{fmt, fs};
 
 use anyhow::{Context, Result, ensure};
 use heapsight_format::{Frame, Header, Level};
@@ -8,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use toml::Value;
 
 use super::Amounts;
+use crate::output::OutputFile;
 
 /// The figures of every program and measurement. It has no lines, paths or times, so it changes only
 /// when they do.
@@ -119,8 +121,7 @@ impl Baseline {
     }
 
     pub fn write(&self, path: &Path) -> Result<()> {
-        fs::write(path, self.to_string())
-            .with_context(|| format!("cannot write {}", path.display()))
+        OutputFile::open(path)?.write(|out| Ok(write!(out, "{self}")?))
     }
 }
 

@@ -129,6 +129,20 @@ fn spell_arguments(out: &mut String, mut arguments: Vec<&str>, nesting: usize) {
     {
         arguments.pop();
     }
+    match (out.rsplit([' ', ':', '<', '(', '&']).next(), &arguments[..]) {
+        (Some("Fn" | "FnMut" | "FnOnce"), [inputs, output]) if output.starts_with("Output=") => {
+            spell_into(out, inputs, nesting + 1);
+            if let Some(output) = output.strip_prefix("Output=").filter(|&output| output != "()") {
+                out.push_str(" -> ");
+                spell_into(out, output, nesting + 1);
+            }
+            return;
+        }
+        (Some("Lazy" | "LazyCell" | "LazyLock"), [_, maker]) if maker.starts_with("fn()") => {
+            arguments.pop();
+        }
+        _ => {}
+    }
     out.push('<');
     for (index, argument) in arguments.iter().enumerate() {
         out.push_str(if index > 0 { ", " } else { "" });
@@ -196,6 +210,20 @@ pub(crate) fn group_length(text: &str) -> usize {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn closures_and_lazy_cells_read_as_they_are_written() {
+        for (name, spelled) in [
+            ("dyn core::ops::function::Fn<(u8), Output=()>", "dyn Fn(u8)"),
+            (
+                "(dyn core::ops::function::FnMut<(), Output=app::Row> + core::marker::Send)",
+                "dyn FnMut() -> app::Row + Send",
+            ),
+            ("std::sync::lazy_lock::LazyLock<app::Row, fn() -> app::Row>", "LazyLock<app::Row>"),
+        ] {
+            assert_eq!(spell(name), spelled);
+        }
+    }
 
     #[test]
     fn types_read_as_in_source_code() {
