@@ -176,3 +176,31 @@ fn a_fault_in_the_copy_costs_only_the_graph() {
     assert!(snapshot.graph.is_none() && snapshot.header.gaps[0].starts_with("There is no graph"));
     assert!(snapshot.blocks.sizes.contains(&4096));
 }
+
+#[test]
+fn threads_that_are_idle_from_the_start_get_a_timer() {
+    assert!(host("idle-threads").run().snapshots().pop().unwrap().profile.timeline.len() > 5);
+}
+
+#[test]
+fn other_threads_do_no_work_while_the_exit_waits() {
+    assert_eq!(Program::new("host", Build::Dev).arg("worker-at-exit").run().stdout(), "");
+}
+
+#[test]
+fn a_limit_on_file_size_costs_only_the_files() {
+    let run = host("file-size-limit").run();
+    assert!(run.stderr().contains("file too large") && run.stderr().lines().count() == 1);
+}
+
+#[test]
+fn the_copy_keeps_no_lock_through_a_mapping() {
+    let snapshots = Program::new("host", Build::Dev).arg("mapped-lock").run().snapshots();
+    assert_eq!(snapshots[snapshots.len() - 2].header.trigger, Trigger::Peak);
+}
+
+#[test]
+fn a_census_does_not_stand_in_for_the_peak() {
+    let snapshots = scenario("census-at-peak").run().snapshots();
+    assert!(snapshots.iter().any(|snapshot| blocks_of_size(snapshot, 1001)[0] >= 990));
+}

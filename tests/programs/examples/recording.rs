@@ -19,6 +19,7 @@ fn main() {
         "census" => census(),
         "pprof" => pprof(),
         "measure" => measure(),
+        "census-at-peak" => census_at_peak(),
         "secret" => secret(),
         "request" => println!("{:?}", heapsight::snapshot("asked").map(|path| path.is_file())),
         other => panic!("{other}"),
@@ -134,6 +135,13 @@ fn pprof() {
 fn measure() {
     heapsight::measure(|| blocks::<1001>(9)).1.record("blocks");
     heapsight::measure(|| blocks::<1001>(3)).1.record("blocks").assert_blocks_at_most(4);
+}
+
+fn census_at_peak() {
+    let held = blocks::<1001>(1000);
+    block::<2002>();
+    heapsight::census();
+    drop(held);
 }
 
 fn secret() {

@@ -2,6 +2,7 @@
 
 use std::hint::black_box;
 use std::io::{self, Read};
+use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 use std::{fs, ptr, thread};
@@ -12,6 +13,10 @@ fn main() {
     match std::env::args().nth(1).unwrap().as_str() {
         "unseen" => unseen(),
         "single-threaded" => single_threaded(),
+        "idle-threads" => idle_threads(),
+        "worker-at-exit" => worker_at_exit(),
+        "file-size-limit" => file_size_limit(),
+        "mapped-lock" => mapped_lock(),
         "fork" => fork(),
         "faulting-block" => faulting_block(),
         other => panic!("{other}"),
@@ -47,6 +52,60 @@ fn single_threaded() {
         (0..100).for_each(|index| drop(black_box(Box::new(index))))
     });
     assert_eq!(fs::read_dir("/proc/self/task").unwrap().count(), 1);
+}
+
+/// Nothing allocates after the first millisecond.
+fn idle_threads() {
+    thread::spawn(|| thread::sleep(Duration::MAX));
+    thread::sleep(Duration::from_millis(500));
+    assert_eq!(fs::read_dir("/proc/self/task").unwrap().count(), 3);
+}
+
+/// The worker wakes while the last snapshot is being written.
+fn worker_at_exit() {
+    std::mem::forget((0..300_000).map(Box::new).collect::<Vec<_>>());
+    let started = std::sync::Arc::new(std::sync::Barrier::new(2));
+    let worker = started.clone();
+    thread::spawn(move || {
+        worker.wait();
+        thread::sleep(Duration::from_millis(100));
+        println!("{}", String::from("too late"));
+    });
+    started.wait();
+}
+
+fn file_size_limit() {
+    let limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: the limit is readable.
+    assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_FSIZE, &limit) }, 0);
+    black_box(vec![1u8; 2 << 20]);
+}
+
+/// Gives up a lock on a mapped file while a snapshot of the peak is being written, and takes it again.
+fn mapped_lock() {
+    let locked = || {
+        let file = fs::File::options().read(true).append(true).create(true).open("lock").unwrap();
+        // SAFETY: the call takes only numbers.
+        (unsafe { libc::flock(file.as_raw_fd(), libc::LOCK_EX | libc::LOCK_NB) } == 0)
+            .then_some(file)
+    };
+    let file = locked().unwrap();
+    // SAFETY: a new mapping, which is not read, and then unmapped.
+    unsafe {
+        let mapping = libc::mmap(
+            ptr::null_mut(),
+            4096,
+            libc::PROT_READ,
+            libc::MAP_SHARED,
+            file.as_raw_fd(),
+            0,
+        );
+        black_box((0..1_000_000).map(Box::new).collect::<Vec<_>>());
+        thread::sleep(Duration::from_millis(200));
+        libc::munmap(mapping, 4096);
+    }
+    drop(file);
+    assert!(locked().is_some());
 }
 
 fn fork() {

@@ -10,11 +10,39 @@ use heapsight_format::{Header, Profile, Snapshot, file, report, run_folder};
 use super::Brief;
 use super::thinning::{self, Kept};
 
+const DRAFT: &str = "draft";
+
 pub struct Publisher<'a> {
     pub brief: &'a Brief<'a>,
 }
 
+/// Those of one snapshot. Neither method allocates.
+pub struct Files {
+    snapshot: PathBuf,
+    report: PathBuf,
+    draft: PathBuf,
+}
+
+impl Files {
+    pub fn are_published(&self) -> bool {
+        self.snapshot.exists()
+    }
+
+    pub fn discard(&self) {
+        let _ = (fs::remove_file(&self.draft), fs::remove_file(&self.report));
+    }
+}
+
 impl Publisher<'_> {
+    pub fn files(&self) -> Files {
+        let snapshot = self.snapshot_path(self.brief.number);
+        Files {
+            report: snapshot.with_extension("txt"),
+            draft: snapshot.with_extension(DRAFT),
+            snapshot,
+        }
+    }
+
     pub fn create_folder(&self) -> Result<(), String> {
         self.brief.folder.create().map_err(|error| self.complaint(&error))
     }
@@ -32,8 +60,7 @@ impl Publisher<'_> {
             &snapshot.profile,
             previous.as_ref().map(|(header, profile)| (header, profile)),
         );
-        let path = self.snapshot_path(self.brief.number);
-        let text_path = path.with_extension("txt");
+        let Files { snapshot: path, report: text_path, .. } = self.files();
         // Whoever sees the snapshot can count on its report.
         write_whole(&text_path, |out| out.write_all(text.as_bytes()))
             .and_then(|()| {
@@ -112,7 +139,7 @@ impl Publisher<'_> {
 
 /// The file is private to the user, and appears whole or not at all.
 fn write_whole(path: &Path, write: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<()> {
-    let draft = path.with_extension("draft");
+    let draft = path.with_extension(DRAFT);
     // A mishap may have left one.
     let _ = fs::remove_file(&draft);
     let mut out = OpenOptions::new().write(true).create_new(true).mode(0o600).open(&draft)?;

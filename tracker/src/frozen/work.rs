@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::os::unix::ffi::OsStringExt;
 use std::path::Path;
+use std::sync::OnceLock;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
@@ -14,7 +15,7 @@ use heapsight_reflect::{
 
 use super::mailbox::{Mailbox, State};
 use super::modules::Modules;
-use super::publish::Publisher;
+use super::publish::{Files, Publisher};
 use super::{Brief, Order, blocks, contents, resident};
 use crate::mode::{self, Mode};
 use crate::record::{threads, time};
@@ -45,6 +46,8 @@ pub struct Work<'a> {
     before: resident::Before,
     detail: Cell<Detail>,
     deadline_ms: AtomicU64,
+    /// Known before they are written, so that `watch` can clear them away.
+    files: OnceLock<Files>,
 }
 
 impl child::Work for Work<'_> {
@@ -56,6 +59,7 @@ impl child::Work for Work<'_> {
         if self.detail.get() == Detail::Nothing {
             return self.mailbox.send(Err("heapsight failed to read its own records"));
         }
+        frozen_memory::release_shared_files(frozen);
         // Each page that the program writes is copied while this process lives.
         let is_roomy = self.brief.room.free_bytes > 2 * self.brief.now.resident_bytes;
         frozen.watch_every(if is_roomy { WATCH_WHEN_ROOMY } else { WATCH_WHEN_TIGHT });
@@ -71,10 +75,12 @@ impl child::Work for Work<'_> {
     }
 
     fn watch(&self, frozen: Frozen) -> Option<Mishap> {
-        let unfinished = [State::Cloning, State::OnHold, State::Working];
+        let unfinished = [State::Cloning, State::OnHold, State::Working, State::Publishing];
         if !Room::now().spares_a_copy(self.brief.counters_only)
+            && !self.files.get().is_some_and(Files::are_published)
             && self.mailbox.advance(&unfinished, State::GaveUp)
         {
+            self.files.get().into_iter().for_each(Files::discard);
             frozen.exit();
         }
         (time::elapsed_ms() > self.deadline_ms.load(Relaxed)).then_some(Mishap::OutOfTime)
@@ -96,6 +102,7 @@ impl<'a> Work<'a> {
             before: resident::Before::now(),
             detail: Cell::new(if brief.counters_only { Detail::Names } else { Detail::Graph }),
             deadline_ms: AtomicU64::new(0),
+            files: OnceLock::new(),
         }
     }
 
@@ -156,6 +163,7 @@ impl<'a> Work<'a> {
         if !self.mailbox.advance(&[State::Working, State::Publishing], State::Publishing) {
             return Err("cancelled".into());
         }
+        self.files.get_or_init(|| folder.files());
         let path = folder.publish(&snapshot)?;
         Ok(match self.brief.order {
             Order::Exit | Order::Signal => folder.farewell(&snapshot).into(),

@@ -2,6 +2,7 @@
 
 mod beacon;
 mod complaint;
+mod curfew;
 mod executable;
 mod jobs;
 mod pace;
@@ -76,6 +77,7 @@ pub fn installed() -> Option<&'static Process> {
 
 /// Called by the allocator when it sees that the clock has moved.
 pub fn tick() {
+    curfew::observe();
     time::refresh();
     if let Some(process) = current() {
         process.tick();
@@ -124,7 +126,7 @@ fn current() -> Option<&'static Process> {
 
 extern "C" fn on_exit() {
     if let Some(process) = current() {
-        process.exit();
+        curfew::during(|| process.exit());
     }
     fatal::stand_aside_if_dying();
 }

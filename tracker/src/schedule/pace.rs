@@ -20,35 +20,33 @@ const COPIES_ALLOWANCE: Duration = Duration::from_millis(700);
 const SHORT_HOLD: Duration = Duration::from_millis(25);
 const LONG_HOLD: Duration = Duration::from_secs(2);
 
+#[derive(Default)]
 pub struct Pace {
     interval: Option<Duration>,
+    interval_was_set: bool,
     pub interval_due_ms: u64,
     /// The interval in force, while that is longer than the one that was set.
     pub stretched: Option<Duration>,
     /// The largest live heap that has a snapshot.
     captured_bytes: u64,
     last_cost: Duration,
+    last_copy: Duration,
     spent: Duration,
     spent_by_copies: Duration,
 }
 
 impl Pace {
-    pub fn new(interval: Option<Duration>, now_ms: u64) -> Self {
+    pub fn new(interval: Option<Duration>, interval_was_set: bool, now_ms: u64) -> Self {
         let interval_due_ms = after(now_ms, interval.map(|interval| interval.min(FIRST_INTERVAL)));
-        let (stretched, captured_bytes, last_cost, spent, spent_by_copies) = Default::default();
-        Self {
-            interval,
-            interval_due_ms,
-            stretched,
-            captured_bytes,
-            last_cost,
-            spent,
-            spent_by_copies,
-        }
+        Self { interval, interval_was_set, interval_due_ms, ..Self::default() }
     }
 
+    /// A copy works beside the program, and slows it only when there is no processor to spare. Whoever
+    /// sets an interval is taken to have one.
     pub fn restart_interval(&mut self, now_ms: u64) {
-        self.stretched = Some(self.last_cost * SHARE_OF_RUN)
+        let cost =
+            self.last_cost + if self.interval_was_set { Duration::ZERO } else { self.last_copy };
+        self.stretched = Some(cost * SHARE_OF_RUN)
             .filter(|&affordable| self.interval.is_some_and(|set| set < affordable));
         self.interval_due_ms = after(now_ms, self.stretched.or(self.interval));
     }
@@ -60,6 +58,7 @@ impl Pace {
     }
 
     pub fn charge_copy(&mut self, time: Duration) {
+        self.last_copy = time;
         self.spent_by_copies += time;
     }
 
@@ -92,7 +91,7 @@ mod tests {
 
     #[test]
     fn the_interval_stretches_with_the_cost_and_shrinks_back() {
-        let mut pace = Pace::new(Some(Duration::from_secs(30)), 0);
+        let mut pace = Pace::new(Some(Duration::from_secs(30)), false, 0);
         assert_eq!(pace.interval_due_ms, 5000);
         pace.charge(Duration::from_millis(200), 2_000_000 * PAGE);
         pace.restart_interval(5000);
@@ -103,5 +102,8 @@ mod tests {
         pace.charge(Duration::from_millis(1), 1000 * PAGE);
         pace.restart_interval(115_000);
         assert_eq!((pace.stretched, pace.interval_due_ms), (None, 145_000));
+        pace.charge_copy(Duration::from_millis(998));
+        pace.restart_interval(145_000);
+        assert_eq!(pace.stretched, Some(Duration::from_secs(50)));
     }
 }

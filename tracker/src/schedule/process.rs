@@ -77,7 +77,11 @@ impl Process {
     /// Called by the program's threads, from inside the allocator, as are the next three.
     pub fn tick(&self) {
         self.complaint.voice();
-        if self.has_timer.load(Relaxed) || time::elapsed_ms() < self.due_ms.load(Relaxed) {
+        // A new thread may be the last to allocate for a long time.
+        let due_ms = self.due_ms.load(Relaxed);
+        let is_due =
+            time::elapsed_ms() >= due_ms || due_ms != u64::MAX && threads::has_had_several();
+        if self.has_timer.load(Relaxed) || !is_due {
             return;
         }
         if self.needs_timer() && !self.has_timer.swap(true, Relaxed) {
@@ -109,9 +113,10 @@ impl Process {
     /// that has only one, and allocates often enough to watch the clock, is left that way.
     fn needs_timer(&self) -> bool {
         let slow = threads::totals().total_blocks < SLOW_RATE * (time::elapsed_ms() / 1000);
-        threads::has_had_several()
-            || self.settings.interval_was_set
-            || self.settings.interval.is_some() && slow
+        let is_wanted = self.settings.interval_was_set || self.settings.interval.is_some() && slow;
+        // Programs fork in order to call `unshare`, or `exec`.
+        let has_just_forked = FORKS.load(Relaxed) > 0 && !self.has_settled.load(Relaxed);
+        threads::has_had_several() || is_wanted && !has_just_forked
     }
 
     fn do_what_is_due(&self) {

@@ -60,6 +60,8 @@ pub struct Scheduler {
 
 pub enum LaunchError {
     NoRoom,
+    /// The copy would be process 1 of a new namespace, which its end would close.
+    OtherNamespace,
     Clone(io::ErrorKind),
 }
 
@@ -81,7 +83,7 @@ impl Scheduler {
             jobs: Jobs::new(),
             requested: None,
             timeline: Timeline::new(),
-            pace: Pace::new(settings.interval, now_ms),
+            pace: Pace::new(settings.interval, settings.interval_was_set, now_ms),
             beacon: Beacon::new(folder, &run),
             run,
             settles_at_ms: now_ms + SETTLED_MS,
@@ -140,17 +142,18 @@ impl Scheduler {
         }
         let with_sites = self.beacon.take(Ask::Sites);
         if is_due || asked || with_sites {
-            self.report(with_sites);
+            self.report(undisturbed, with_sites);
         }
     }
 
-    fn report(&mut self, with_sites: bool) {
+    fn report(&mut self, undisturbed: &Undisturbed, with_sites: bool) {
         let status = &mut self.beacon.status;
         (status.now, status.counts) = (timeline::sample_now(), threads::totals());
         (status.last_number, status.busy) = (self.last_number, self.jobs.is_busy());
         status.timeline.clear();
         status.timeline.extend_from_slice(self.timeline.samples());
         if let Err(error) = self.beacon.write(self.folder, with_sites) {
+            undisturbed.forget_failed_write();
             self.complaint.note(self.folder.complaint(&error));
         }
     }
@@ -204,7 +207,7 @@ impl Scheduler {
         order: Order,
         counters_only: bool,
     ) -> bool {
-        let live_bytes = self.make_way(order);
+        let live_bytes = self.make_way(order, counters_only);
         let has_room = self.jobs.has_room();
         if has_room {
             let start = clock::of_this_thread();
@@ -215,7 +218,9 @@ impl Scheduler {
             let written_bytes = live_bytes.min(process::resident_bytes().unwrap_or(0));
             self.pace.charge(Duration::from_nanos(clock::of_this_thread() - start), written_bytes);
         }
-        self.watch_for_peak();
+        if order.is_numbered() {
+            self.watch_for_peak();
+        }
         has_room
     }
 
@@ -226,15 +231,12 @@ impl Scheduler {
         order: Order,
         counters_only: bool,
     ) -> Result<Job, LaunchError> {
-        self.make_way(order);
+        self.make_way(order, counters_only);
         let job = self.launch(undisturbed, order, counters_only);
-        self.requested = job
-            .as_ref()
-            .ok()
-            .filter(|_| order.is_numbered())
-            .map(|job| job.child)
-            .or(self.requested);
-        self.watch_for_peak();
+        if order.is_numbered() {
+            self.requested = job.as_ref().ok().map(|job| job.child);
+            self.watch_for_peak();
+        }
         job
     }
 
@@ -245,9 +247,11 @@ impl Scheduler {
     }
 
     /// Returns the size of the heap.
-    fn make_way(&mut self, order: Order) -> u64 {
+    fn make_way(&mut self, order: Order, counters_only: bool) -> u64 {
         let live_bytes = threads::totals().live_bytes;
-        if order.is_numbered() && self.jobs.supersede_peak(live_bytes) {
+        // Counters alone do not replace a graph.
+        let has_graph = !counters_only && (!self.jobs.is_busy() || affords_graph(Room::now()));
+        if order.is_numbered() && self.jobs.supersede_peak(if has_graph { live_bytes } else { 0 }) {
             self.last_number -= 1;
         }
         live_bytes
@@ -269,7 +273,9 @@ impl Scheduler {
         if !cloned.spares_a_copy(true) {
             return Err(LaunchError::NoRoom);
         }
-        let graph_bytes = COPY_BYTES + COPY_BYTES_PER_BLOCK * threads::totals().live_blocks;
+        if !process::children_share_pid_namespace() {
+            return Err(LaunchError::OtherNamespace);
+        }
         let brief = Brief {
             order,
             number: self.last_number + u32::from(!order.is_numbered()),
@@ -277,7 +283,7 @@ impl Scheduler {
             folder: self.folder,
             settings: self.settings,
             room,
-            counters_only: counters_only || !cloned.less(graph_bytes).spares_a_copy(false),
+            counters_only: counters_only || !affords_graph(cloned),
             stretched: self.pace.stretched,
             hold: self.pace.hold(now.at.ms()),
             timeline: self.timeline.samples(),
@@ -325,10 +331,18 @@ impl Scheduler {
     }
 }
 
+fn affords_graph(room: Room) -> bool {
+    room.less(COPY_BYTES + COPY_BYTES_PER_BLOCK * threads::totals().live_blocks)
+        .spares_a_copy(false)
+}
+
 impl fmt::Display for LaunchError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::NoRoom => f.write_str(NO_ROOM),
+            Self::OtherNamespace => {
+                f.write_str("cannot take a snapshot after `unshare` of the PID namespace")
+            }
             Self::Clone(cause) => write!(f, "cannot clone the process for a snapshot: {cause}"),
         }
     }

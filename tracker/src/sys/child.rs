@@ -164,7 +164,7 @@ extern "C" fn on_signal(signal: c_int) {
 }
 
 /// It may be called from a signal handler that never returns, so it unblocks the signals itself.
-fn run(mishap: Option<Mishap>) -> ! {
+pub(super) fn run(mishap: Option<Mishap>) -> ! {
     // SAFETY: the old mask may be null.
     unsafe { libc::sigprocmask(libc::SIG_UNBLOCK, &set_of(&MISHAPS), ptr::null_mut()) };
     if let Some(work) = WORK.get() {

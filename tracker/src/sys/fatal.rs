@@ -1,12 +1,13 @@
 //! Hears of the signals that are about to end the program, and then lets them.
 
 use std::ffi::{c_int, c_void};
-use std::sync::atomic::AtomicI32;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicI32, AtomicU64};
 use std::{mem, ptr};
 
 use once_cell::race::OnceRef;
 
+use super::clock;
 use super::signals::{KeptErrno, Undisturbed, set_of};
 
 pub const ABORT: [c_int; 1] = [libc::SIGABRT];
@@ -25,6 +26,9 @@ pub struct Omen {
 static HOOK: OnceRef<'static, Hook> = OnceRef::new();
 /// The process that is being ended, which a child of `fork` is not.
 static DYING: AtomicI32 = AtomicI32::new(0);
+static DYING_SINCE_NS: AtomicU64 = AtomicU64::new(0);
+/// `timeout` signals its child and then its group. So soon after the first, a signal is the same one.
+const ECHO_NS: u64 = 500_000_000;
 
 /// Takes only the signals that have their default action. The hook must be the same in every call.
 pub fn catch(signals: &[c_int], hook: &'static Hook) {
@@ -59,11 +63,17 @@ extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, _: *mut c_voi
     if handler_of(signal) != own_handler() {
         return;
     }
-    let omen = Omen { signal, is_fatal: pid() != 1 || signal == libc::SIGABRT };
-    let is_first = !omen.is_fatal || DYING.swap(pid(), Relaxed) != pid();
     // SAFETY: with `SA_SIGINFO` the kernel passes this.
-    if !is_first && unsafe { (*info).si_code } == libc::SI_TKILL {
+    let is_from_a_thread = unsafe { (*info).si_code } == libc::SI_TKILL;
+    let omen = Omen { signal, is_fatal: pid() != 1 || signal == libc::SIGABRT && is_from_a_thread };
+    if DYING.load(Relaxed) != pid() {
+        DYING_SINCE_NS.store(clock::coarse(), Relaxed);
+    }
+    let is_first = !omen.is_fatal || DYING.swap(pid(), Relaxed) != pid();
+    if !is_first && is_from_a_thread {
         stand_aside_if_dying();
+    } else if !is_first && clock::coarse().saturating_sub(DYING_SINCE_NS.load(Relaxed)) < ECHO_NS {
+        return;
     }
     // A second Ctrl-C ends the program at once. After a stack overflow there is no room for the hook, and
     // `abort` gets through even to a thread that is in the middle of the tracker's own work.

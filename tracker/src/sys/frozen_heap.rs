@@ -10,6 +10,7 @@ use super::{arena, pages};
 const LARGE: usize = 128 << 10;
 
 thread_local! {
+    static WAS_PANICKING: Cell<bool> = const { Cell::new(false) };
     /// For each power of two, a list of free blocks that is linked through their first words.
     static FREE: [Cell<*mut u8>; usize::BITS as usize] =
         const { [const { Cell::new(ptr::null_mut()) }; usize::BITS as usize] };
@@ -23,6 +24,10 @@ fn class(layout: Layout) -> Option<usize> {
 }
 
 pub fn alloc(layout: Layout, zeroed: bool) -> *mut u8 {
+    // The program's panic hook must not run here, and replacing it takes a lock. Hooks that do harm allocate.
+    if std::thread::panicking() && !WAS_PANICKING.get() {
+        super::child::run(Some(super::child::Mishap::Fault));
+    }
     let Some(class) = class(layout) else { return map(layout.size()) };
     let block = pop(class, layout).map_or(ptr::null_mut(), NonNull::as_ptr);
     if zeroed && !block.is_null() {
@@ -90,5 +95,6 @@ pub unsafe fn realloc(block: *mut u8, old: Layout, new: Layout) -> *mut u8 {
 
 /// Forgets the free blocks, whose links a fault may have left half written.
 pub fn start_afresh() {
+    WAS_PANICKING.set(std::thread::panicking());
     FREE.with(|lists| lists.iter().for_each(|list| list.set(ptr::null_mut())));
 }

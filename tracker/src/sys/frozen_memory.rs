@@ -104,6 +104,33 @@ impl Memory for FrozenMemory {
     }
 }
 
+/// A mapping keeps its file open, and with it a lock that the program believes it has given up.
+pub fn release_shared_files(_proof: Frozen) {
+    for line in String::from_utf8_lossy(&fs::read("/proc/self/maps").unwrap_or_default()).lines() {
+        let mut fields = line.split(' ');
+        let (Some(range), Some(access)) = (fields.next().and_then(range_of), fields.next()) else {
+            continue;
+        };
+        // Anonymous shared memory has this name, and the mailbox is such.
+        if access.ends_with('s') && !access.contains('x') && !line.ends_with(" /dev/zero (deleted)")
+        {
+            // SAFETY: the program's code does not run here, and the copy reads no shared memory.
+            unsafe {
+                libc::munmap(
+                    ptr::without_provenance_mut(range.start as usize),
+                    (range.end - range.start) as usize,
+                )
+            };
+        }
+    }
+}
+
+/// As `/proc` writes one.
+pub fn range_of(text: &str) -> Option<Range<u64>> {
+    let (start, end) = text.split_once('-')?;
+    Some(u64::from_str_radix(start, 16).ok()?..u64::from_str_radix(end, 16).ok()?)
+}
+
 /// Shared memory still changes, and reading a device or the kernel's clock page can fault.
 fn mapping(line: &str) -> Option<Mapping> {
     let [range, access, offset, _, _, name] =
@@ -116,12 +143,10 @@ fn mapping(line: &str) -> Option<Mapping> {
     if !access.starts_with('r') || !access.ends_with('p') || device || name.starts_with("[vvar") {
         return None;
     }
-    let hex = |digits| u64::from_str_radix(digits, 16).ok();
-    let (start, end) = range.split_once('-')?;
     let file = name.starts_with('/').then(|| name.trim_end_matches(" (deleted)").into());
     Some(Mapping {
-        range: hex(start)?..hex(end)?,
-        offset: hex(offset)?,
+        range: range_of(range)?,
+        offset: u64::from_str_radix(offset, 16).ok()?,
         executable: access.contains('x'),
         file,
     })

@@ -2,9 +2,10 @@
 
 use std::ffi::{CStr, OsStr, OsString};
 use std::fmt;
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{Cursor, Read, Write};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 
 use super::pages::PAGE;
 
@@ -112,4 +113,12 @@ pub fn pin_library() {
             );
         }
     }
+}
+
+/// False after `unshare(CLONE_NEWPID)`. The link for children leads nowhere until there is a first.
+pub fn children_share_pid_namespace() -> bool {
+    const FOR_CHILDREN: &str = "/proc/thread-self/ns/pid_for_children";
+    let namespace = |path| fs::metadata(path).map(|file| file.ino()).ok();
+    fs::symlink_metadata(FOR_CHILDREN).is_err()
+        || namespace(FOR_CHILDREN) == namespace("/proc/thread-self/ns/pid")
 }

@@ -41,6 +41,15 @@ impl Undisturbed {
         Self { mask, _errno }
     }
 
+    /// A write that fails may have raised a signal that would end the program.
+    pub fn forget_failed_write(&self) {
+        let now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+        // SAFETY: the details of the signal may be null.
+        unsafe {
+            libc::sigtimedwait(&set_of(&[libc::SIGPIPE, libc::SIGXFSZ]), ptr::null_mut(), &now)
+        };
+    }
+
     pub fn is_active() -> bool {
         DEPTH.get() > 0
     }

@@ -3,9 +3,9 @@
 use std::io::{self, Write};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::{fmt, mem, ptr};
+use std::{fmt, mem};
 
-use super::signals::{Undisturbed, set_of};
+use super::signals::Undisturbed;
 
 const PATIENCE_MS: libc::c_int = 1000;
 
@@ -37,7 +37,7 @@ pub fn say(message: fmt::Arguments) {
 
 /// Gives up rather than wait for a reader that does not read.
 pub fn write(text: &[u8]) {
-    let _undisturbed = Undisturbed::new();
+    let undisturbed = Undisturbed::new();
     if identity() != ORIGINAL.load(Relaxed) {
         return;
     }
@@ -49,9 +49,7 @@ pub fn write(text: &[u8]) {
                 return;
             }
             if libc::write(libc::STDERR_FILENO, part.as_ptr().cast(), part.len()) < 0 {
-                // A failed write may have raised a signal that would end the program.
-                let now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-                libc::sigtimedwait(&set_of(&[libc::SIGPIPE, libc::SIGXFSZ]), ptr::null_mut(), &now);
+                undisturbed.forget_failed_write();
                 return;
             }
         }

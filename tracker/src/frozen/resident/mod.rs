@@ -9,7 +9,7 @@ use std::ops::Range;
 use heapsight_format::{Blocks, Snapshot};
 
 use crate::record::threads;
-use crate::sys::frozen_memory::FrozenMemory;
+use crate::sys::frozen_memory::{FrozenMemory, range_of};
 use crate::sys::pages::{self, PAGE};
 use crate::sys::{arena, process};
 use ranges::Ranges;
@@ -95,17 +95,12 @@ fn areas() -> Vec<Area> {
     for line in String::from_utf8_lossy(&smaps).lines() {
         if let Some((size, area)) = line.strip_prefix("Anonymous:").zip(areas.last_mut()) {
             area.anonymous_bytes = size.trim_end_matches("kB").trim().parse().unwrap_or(0) << 10;
-        } else if let Some(range) = leading_range(line) {
+        } else if let Some(range) = line.split(' ').next().and_then(range_of) {
             areas.push(Area { range, anonymous_bytes: 0, is_break: line.ends_with(" [heap]") });
         }
     }
     areas.retain(|area| area.anonymous_bytes > 0 || area.is_break);
     areas
-}
-
-fn leading_range(line: &str) -> Option<Range<u64>> {
-    let (start, end) = line.split_once(' ')?.0.split_once('-')?;
-    Some(u64::from_str_radix(start, 16).ok()?..u64::from_str_radix(end, 16).ok()?)
 }
 
 /// The memory from which the allocator serves blocks. The kernel joins neighbouring mappings, so where
