@@ -81,6 +81,10 @@ impl Recorder {
         self.gauge.add(-(block.size as i64));
     }
 
+    pub fn is_borrowed(&self) -> bool {
+        self.borrowed
+    }
+
     /// None for a recorder that the thread cannot keep.
     pub fn scopes(&mut self) -> Option<&mut OpenScopes> {
         (!self.borrowed).then_some(&mut self.scopes)
