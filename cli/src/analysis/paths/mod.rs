@@ -200,7 +200,13 @@ impl<'a, 'b> Search<'a, 'b> {
 
     #[inline]
     fn follow(&mut self, from: ShapeId, edge: &Edge) {
-        if self.latest[edge.target.index()] == BESIDE_THE_POINT {
+        let latest = self.latest[edge.target.index()];
+        if latest == BESIDE_THE_POINT {
+            return;
+        }
+        // In a heap so tangled, further ways to a block would only read `(deeper)`.
+        if latest != UNVISITED && self.shapes.is_full() {
+            self.has_more = true;
             return;
         }
         let type_id = self.snapshot.blocks.types[edge.target.index()];

@@ -58,6 +58,10 @@ impl<'a> Shapes<'a> {
         self.all.len()
     }
 
+    pub fn is_full(&self) -> bool {
+        self.len() >= MOST_SHAPES
+    }
+
     pub fn root(&mut self, root: &'a Root) -> ShapeId {
         self.add(Key { parent: None, step: Step::Root(&root.name), type_id: None }, Hold::Owning)
     }
