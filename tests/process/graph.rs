@@ -275,6 +275,13 @@ fn names_the_locals_of_a_running_thread_and_of_a_moved_vector() {
         let held = |path| retained(&rows, &format!("containers::{path}"));
         let tree = || run.text(&["dominators", "--at", "running", "--top", "0"]);
         assert_eq!(held("busy::work"), Some(10 * 1024), "{build:?}\n{}", tree());
+        assert_eq!(
+            ["running::given", "running::taken"].map(held),
+            [None, Some(3333)],
+            "{}",
+            tree()
+        );
+        // Against the usual direction, only the size is sure.
         let moved = held("running::earlier").or(held("running::later"));
         assert_eq!(moved, Some(10 * 24 + 1000 + 9 * 777), "{build:?}\n{}", tree());
         if build == Build::Dev {

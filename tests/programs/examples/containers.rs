@@ -382,6 +382,9 @@ fn running() {
     earlier = later;
     earlier.extend((0..9).map(|_| Item { body: vec![1; 777] }));
     black_box(&mut earlier);
+    let given = black_box(vec![1u8; 3333]);
+    let mut taken = given;
+    black_box(&mut taken);
 
     let (started, done) = (AtomicBool::new(false), AtomicBool::new(false));
     thread::scope(|scope| {

@@ -114,12 +114,12 @@ impl Walk<'_> {
 }
 
 /// Values tend to move to later threads, into structs, to inner frames and to later variables.
-/// But of two clones of an `Arc`, it is the later that is given away.
+/// But of two clones of an `Arc`, it is the later that is given away. `index` is lower for later variables.
 fn precedence(local: &Local, ty: Ty, tid: u32, index: i64) -> impl Ord + use<> {
     let is_users = local.frame.origin == Origin::User;
     let has_fields =
         is_users && matches!(ty.shape, Shape::Struct) && ty.has_pointers() && !is_wrapper(ty);
-    let order = if matches!(ty.base_name(), "Arc" | "Rc") { index } else { -index };
+    let order = if matches!(ty.base_name(), "Arc" | "Rc") { -index } else { index };
     (!is_users, local.dropping, local.closed, Reverse(tid), !has_fields, local.depth, order)
 }
 
