@@ -8,6 +8,7 @@ use bytesize::ByteSize;
 use heapsight_format::text::count;
 use regex::Regex;
 use serde::Deserialize;
+use serde::de::{Deserializer, IntoDeserializer, MapAccess, Visitor, value};
 use toml::Value;
 
 use super::toml_file::read_toml;
@@ -35,14 +36,23 @@ pub struct Ignore {
 }
 
 /// Limits on what all of its patterns match.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub struct Budget {
     program: Option<Pattern>,
     measurement: Option<Pattern>,
     function: Option<Pattern>,
     r#type: Option<Pattern>,
-    #[serde(flatten)]
     pub limits: BTreeMap<Figure, Limit>,
+}
+
+#[derive(Deserialize)]
+#[serde(try_from = "String")]
+enum Key {
+    Program,
+    Measurement,
+    Function,
+    Type,
+    Limit(Figure),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
@@ -128,6 +138,34 @@ impl Budget {
     }
 }
 
+/// `#[serde(flatten)]` would do, but its errors do not know their lines.
+impl<'de> Deserialize<'de> for Budget {
+    fn deserialize<D: Deserializer<'de>>(table: D) -> Result<Self, D::Error> {
+        table.deserialize_map(Self::default())
+    }
+}
+
+impl<'de> Visitor<'de> for Budget {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a table of patterns and limits")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut table: A) -> Result<Self, A::Error> {
+        while let Some(key) = table.next_key()? {
+            match key {
+                Key::Program => self.program = table.next_value()?,
+                Key::Measurement => self.measurement = table.next_value()?,
+                Key::Function => self.function = table.next_value()?,
+                Key::Type => self.r#type = table.next_value()?,
+                Key::Limit(figure) => _ = self.limits.insert(figure, table.next_value()?),
+            }
+        }
+        Ok(self)
+    }
+}
+
 impl fmt::Display for Budget {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let subjects = described([("program", &self.program), ("measurement", &self.measurement)]);
@@ -153,6 +191,20 @@ fn fits(pattern: &Option<Pattern>, name: &str) -> bool {
 impl Pattern {
     fn is_in(&self, name: &str) -> bool {
         name.contains(&self.text) || self.regex.as_ref().is_some_and(|it| it.is_match(name))
+    }
+}
+
+impl TryFrom<String> for Key {
+    type Error = value::Error;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        match text.as_str() {
+            "program" => Ok(Self::Program),
+            "measurement" => Ok(Self::Measurement),
+            "function" => Ok(Self::Function),
+            "type" => Ok(Self::Type),
+            _ => Figure::deserialize(text.into_deserializer()).map(Self::Limit),
+        }
     }
 }
 

@@ -113,6 +113,19 @@ fn budgets_tighten_loosen_and_ignore() {
 }
 
 #[test]
+fn a_mistake_in_a_budget_is_told_with_its_own_line() {
+    let runs = after(app(2, 1000, 1100));
+    for (mistake, told) in [
+        ("total_bytes = 'much'", "line 4: \"much\" is not a limit"),
+        ("total_byte = 1", "line 4: unknown variant `total_byte`"),
+        ("type = ''", "line 4: a pattern is empty"),
+    ] {
+        let report = budgeted(&runs, &format!("[[budget]]\nlive_bytes = 1\n\n{mistake}\n"), 2);
+        assert!(report.contains(told), "{report}");
+    }
+}
+
+#[test]
 fn leaks_can_be_gated() {
     let mut sketch = Sketch::default();
     sketch.block("Box<app::Lost>", 8);
