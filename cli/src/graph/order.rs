@@ -21,7 +21,7 @@ impl Order {
         successors: impl Fn(u32) -> I,
     ) -> Self {
         // A region comes as a whole, and only its head can be in a knot.
-        let Regions { heads, ids, is_head, others } =
+        let Regions { heads, mut ids, is_head, others } =
             Regions::of(node_count, starts.clone(), &successors);
         let mut edges = Vec::new();
         for (node, &id) in (0..).zip(&ids) {
@@ -41,7 +41,8 @@ impl Order {
         }
         let mut knots = knots(search);
         knots.iter_mut().flatten().for_each(|id| *id = heads[*id as usize]);
-        let position = |&node: &u32| (positions[ids[node as usize] as usize], node);
+        ids.iter_mut().for_each(|id| *id = positions[*id as usize]);
+        let position = |&node: &u32| (ids[node as usize], node);
         let nodes = Adjacency::new(heads.len(), heads.iter().chain(&others).map(position));
         Self { nodes: nodes.into_targets(), knots }
     }

@@ -14,6 +14,7 @@ pub(super) struct Regions {
 }
 
 const NONE: u32 = u32::MAX;
+const SEVERAL: u32 = u32::MAX - 1;
 
 impl Regions {
     /// The starts must reach every node.
@@ -23,13 +24,15 @@ impl Regions {
         successors: impl Fn(u32) -> I,
     ) -> Self {
         // Until a node is done, its id is the node that points at it.
-        let (mut ids, mut is_head) = (vec![NONE; node_count], vec![false; node_count]);
-        starts.for_each(|start| is_head[start as usize] = true);
+        let mut ids = vec![NONE; node_count];
+        starts.for_each(|start| ids[start as usize] = SEVERAL);
         for node in 0..node_count as u32 {
-            for target in successors(node).map(|target| target as usize) {
-                is_head[target] |= std::mem::replace(&mut ids[target], node) != NONE;
-            }
+            successors(node).for_each(|target| {
+                let id = &mut ids[target as usize];
+                *id = if *id == NONE { node } else { SEVERAL };
+            });
         }
+        let is_head = Vec::from_iter(ids.iter().map(|&id| id == SEVERAL));
         let heads = Vec::from_iter((0..node_count as u32).filter(|&node| is_head[node as usize]));
         (0..).zip(&heads).for_each(|(id, &head)| ids[head as usize] = id);
 

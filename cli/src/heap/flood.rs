@@ -41,16 +41,16 @@ pub fn flood(
 
 /// Preloads the first and last edges of a batch of nodes, and what `read` reads of their targets.
 #[inline]
-pub fn preload_edges(
-    graph: &Graph,
-    nodes: impl Iterator<Item = u32> + Clone,
-    read: impl Fn(usize) -> u32,
-) {
-    let bounds = nodes.map(|node| [0, 1].map(|next| graph.first_edges[node as usize + next]));
-    let target = |index: u32| graph.edges.get(index as usize).map_or(0, |edge| edge.target.0);
-    let targets = bounds.clone().map(|[first, end]| [target(first), target(end.wrapping_sub(1))]);
+pub fn preload_edges(graph: &Graph, nodes: impl Iterator<Item = u32>, read: impl Fn(usize) -> u32) {
+    let (mut loads, mut count) = ([[0; 2]; BATCH], 0);
     // A step at a time, so that no load waits for the one before.
-    preload(bounds.map(|[first, _]| first));
-    preload(targets.clone().map(|[first, last]| first ^ last));
-    preload(targets.map(|[first, last]| read(first as usize) ^ read(last as usize)));
+    for (bounds, node) in loads.iter_mut().zip(nodes) {
+        let [first, end] = [0, 1].map(|next| graph.first_edges[node as usize + next]);
+        (*bounds, count) = ([first, end.wrapping_sub(1)], count + 1);
+    }
+    let loads = loads[..count].as_flattened_mut();
+    for load in loads.iter_mut() {
+        *load = graph.edges.get(*load as usize).map_or(0, |edge| edge.target.0);
+    }
+    preload(loads.iter().map(|&target| read(target as usize)));
 }

@@ -7,8 +7,8 @@ use heapsight_format::TypeId;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::export::Objects;
-use crate::graph::Adjacency;
-use crate::heap::Amount;
+use crate::graph::{Adjacency, BATCH};
+use crate::heap::{Amount, preload_edges};
 
 /// However much room there is, so many blocks of a type are drawn under one holder.
 const FEWEST_SIBLINGS: usize = 3;
@@ -33,6 +33,14 @@ impl Selection {
         parents.extend(&order);
         let mut next = 0;
         while let Some(&node) = order.get(next) {
+            if next % BATCH == 0 {
+                let batch = order[next..].iter().copied().take(BATCH);
+                let (blocks, holding) =
+                    (batch.filter(|&it| it < objects.block_count()), &objects.holding);
+                preload_edges(holding.graph, blocks, |it| {
+                    holding.reach.get(it).map_or(0, |&reach| parents[it] ^ reach as u32)
+                });
+            }
             for link in objects.links(node).filter(|link| link.holds) {
                 if parents[link.target as usize] == u32::MAX {
                     parents[link.target as usize] = node;
@@ -118,17 +126,15 @@ impl Selection {
     pub fn others(&self, objects: &Objects) -> BTreeMap<Option<u32>, BTreeMap<TypeId, Amount>> {
         let blocks = &objects.snapshot.blocks;
         let mut nearest = vec![u32::MAX; self.parents.len()];
-        let mut others = BTreeMap::<_, BTreeMap<_, Amount>>::new();
         for &node in &self.order {
-            let node = node as usize;
-            if self.is_shown[node] {
-                nearest[node] = node as u32;
-            } else if let Some(&bytes) = blocks.sizes.get(node) {
-                nearest[node] = nearest[self.parents[node] as usize];
-                let holder = Some(nearest[node]).filter(|&holder| holder != u32::MAX);
-                let of_type = others.entry(holder).or_default().entry(blocks.types[node]);
-                *of_type.or_default() += Amount::block(bytes);
-            }
+            let above = nearest[self.parents[node as usize] as usize];
+            nearest[node as usize] = if self.is_shown[node as usize] { node } else { above };
+        }
+        let mut others = BTreeMap::<_, BTreeMap<_, Amount>>::new();
+        for block in (0..blocks.len()).filter(|&block| !self.is_shown[block]) {
+            let holder = Some(nearest[block]).filter(|&holder| holder != u32::MAX);
+            let of_type = others.entry(holder).or_default().entry(blocks.types[block]);
+            *of_type.or_default() += Amount::block(blocks.sizes[block]);
         }
         others
     }

@@ -22,7 +22,8 @@ pub(super) fn every_block<'a>(
     placer.claim_starts();
     let mut knots = knots.into_iter().peekable();
     for batch in nodes.chunks(BATCH) {
-        preload(batch.iter().map(|&node| placer.read(node as usize)));
+        let reach = |node: u32| holding.reach.get(node as usize).map_or(0, |&reach| reach as u32);
+        preload(batch.iter().map(|&node| placer.read(node as usize) ^ reach(node)));
         preload_edges(holding.graph, batch.iter().copied(), |block| placer.read(block));
         for &node in batch {
             if let Some(members) = knots.next_if(|members| members[0] == node) {
@@ -40,19 +41,22 @@ struct Placer<'a, 'b> {
     holding: &'b Holding<'a>,
     tree: Tree<'a>,
     claims: Claims,
-    /// By block, as is `ids`, which its state explains.
+    /// By block.
     states: Vec<State>,
-    ids: Vec<u32>,
     tasks: FxHashMap<BlockId, &'a Task>,
     destinations: FxHashMap<(Source, Way, TypeId), HolderId>,
     homes: FxHashMap<(ClaimId, TypeId), HolderId>,
 }
 
+/// Blocks come in no order, so what the pass needs of one lies together.
 #[derive(Clone, Copy, Default)]
 struct State {
+    /// The stage explains it.
+    id: u32,
     stage: Stage,
     /// False while every edge to it continues another block.
     is_value: bool,
+    is_task: bool,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -86,7 +90,6 @@ impl<'a, 'b> Placer<'a, 'b> {
             tree: Tree::new(&snapshot.profile),
             claims: Claims::new(),
             states: vec![State::default(); snapshot.blocks.len()],
-            ids: vec![0; snapshot.blocks.len()],
             tasks: holding.graph.tasks.iter().map(|task| (task.block, task)).collect(),
             destinations: FxHashMap::default(),
             homes: FxHashMap::default(),
@@ -94,6 +97,7 @@ impl<'a, 'b> Placer<'a, 'b> {
     }
 
     fn claim_starts(&mut self) {
+        self.tasks.keys().for_each(|block| self.states[block.index()].is_task = true);
         for task in self.holding.unfinished_tasks() {
             self.states[task.block.index()].is_value = true;
             self.settle_at(task.block, HolderId::TOP);
@@ -110,9 +114,7 @@ impl<'a, 'b> Placer<'a, 'b> {
     /// Reads all that the pass needs of a node.
     #[inline]
     fn read(&self, node: usize) -> u32 {
-        let Some(state) = self.states.get(node) else { return 0 };
-        let (type_code, reach) = (self.snapshot.blocks.types.code(node), self.holding.reach[node]);
-        type_code as u32 ^ self.ids[node] ^ state.stage as u32 ^ reach as u32
+        self.states.get(node).map_or(0, |it| it.id ^ self.snapshot.blocks.types.code(node) as u32)
     }
 
     #[inline]
@@ -122,17 +124,20 @@ impl<'a, 'b> Placer<'a, 'b> {
         let source = match root.map(|index| &self.holding.graph.roots[index]) {
             Some(root) => (self.tree.root(&root.name, root.kind, root.type_id), None),
             None => {
-                let id = self.ids[block.index()];
+                let id = self.states[block.index()].id;
                 match self.states[block.index()].stage {
                     Stage::Settled => {}
                     Stage::Claimed => self.settle_at(block, HolderId(id)),
                     Stage::Contested | Stage::Unclaimed => self.settle(block, ClaimId(id)),
                 }
-                (HolderId(self.ids[block.index()]), Some(types[block.index()]))
+                (HolderId(self.states[block.index()].id), Some(types[block.index()]))
             }
         };
-        for edge in self.holding.edges_of(node) {
-            if self.states[edge.target.index()].stage != Stage::Settled {
+        // Tasks are settled from the start, so only the edges of what no root reaches need the full test.
+        let is_reached = self.holding.reach.get(block.index()) != Some(&Reach::Unreached);
+        for edge in self.holding.graph.edges_of(block.index()) {
+            let holds = if is_reached { edge.kind.holds() } else { self.holding.holds(node, edge) };
+            if holds && self.states[edge.target.index()].stage != Stage::Settled {
                 let way = Way::of(edge);
                 let holder = self.destination(source, way, types[edge.target.index()]);
                 self.claim(edge.target, holder, way != Way::Nothing || root.is_some());
@@ -160,13 +165,13 @@ impl<'a, 'b> Placer<'a, 'b> {
             }
         };
         let state = &mut self.states[block.index()];
-        (state.stage, self.ids[block.index()]) = (stage, id);
+        (state.stage, state.id) = (stage, id);
         state.is_value |= is_value;
     }
 
     /// Of a block that is not settled.
     fn claim_on(&mut self, block: BlockId) -> ClaimId {
-        let id = self.ids[block.index()];
+        let id = self.states[block.index()].id;
         match self.states[block.index()].stage {
             Stage::Claimed => self.claims.with(ClaimId::NONE, HolderId(id), &self.tree),
             Stage::Contested => ClaimId(id),
@@ -176,58 +181,69 @@ impl<'a, 'b> Placer<'a, 'b> {
 
     fn settle(&mut self, block: BlockId, claim: ClaimId) {
         let type_id = self.snapshot.blocks.types[block.index()];
-        let home = self.homes.entry((claim, type_id));
-        let home = *home.or_insert_with(|| self.tree.home(self.claims.get(claim), type_id));
+        let home = self.homes.get(&(claim, type_id)).copied().unwrap_or_else(|| {
+            let home = self.tree.home(self.claims.get(claim), type_id);
+            self.homes.insert((claim, type_id), home);
+            home
+        });
         self.settle_at(block, home);
     }
 
     #[inline]
     fn settle_at(&mut self, block: BlockId, mut home: HolderId) {
-        if let Some(task) = self.tasks.get(&block) {
+        if self.states[block.index()].is_task {
+            let task = self.tasks[&block];
             let function = &self.snapshot.profile.frames[task.function.index()].function;
             home = self.tree.child(home, Step::Task(function), None);
         }
-        (self.states[block.index()].stage, self.ids[block.index()]) = (Stage::Settled, home.0);
+        let state = &mut self.states[block.index()];
+        (state.stage, state.id) = (Stage::Settled, home.0);
     }
 
     fn finish(mut self) -> (Vec<Holder<'a>>, Vec<HolderId>) {
-        let (blocks, homes) = (&self.snapshot.blocks, self.ids.into_iter().map(HolderId));
-        let homes = Vec::from_iter(homes);
-        for (block, &home) in homes.iter().enumerate() {
+        let blocks = &self.snapshot.blocks;
+        for (block, state) in self.states.iter().enumerate() {
             let item = Item {
                 type_id: blocks.types[block],
                 bytes: blocks.sizes[block],
-                is_value: self.states[block].is_value,
+                is_value: state.is_value,
                 is_guessed: self.holding.reach[block] == Reach::Guessed,
             };
-            self.tree.count(home, item);
+            self.tree.count(HolderId(state.id), item);
         }
+        let mut homes = Vec::from_iter(self.states.into_iter().map(|state| HolderId(state.id)));
+        homes.shrink_to_fit();
         (self.tree.finish(), homes)
     }
 
     /// The holder that an edge to a block of this type leads to.
     #[inline]
     fn destination(&mut self, source: Source, way: Way, type_id: TypeId) -> HolderId {
+        let known = self.destinations.get(&(source, way, type_id)).copied();
+        known.unwrap_or_else(|| self.add_destination(source, way, type_id))
+    }
+
+    #[cold]
+    fn add_destination(&mut self, source: Source, way: Way, type_id: TypeId) -> HolderId {
         let (tree, fields) = (&mut self.tree, &self.holding.graph.fields);
-        *self.destinations.entry((source, way, type_id)).or_insert_with(|| {
-            let (from, own_type) = source;
-            own_type.into_iter().for_each(|own_type| tree.holds_others(from, own_type));
-            let holder = match way {
-                Way::Nothing => from,
-                Way::Guess => tree
-                    .recursion(from, type_id)
-                    .unwrap_or_else(|| tree.child(from, Step::Guess(type_id), None)),
-                Way::Field(last) => tree.recursion(from, type_id).unwrap_or_else(|| {
-                    let ids = std::iter::successors(Some(last), |id| fields[id.index()].parent);
-                    let steps: Vec<_> = ids.map(|id| &fields[id.index()]).collect();
-                    steps.iter().rfold(from, |parent, field| {
-                        tree.child(parent, Step::Field(&field.step), field.type_id)
-                    })
-                }),
-            };
-            tree.expect(holder, type_id);
-            holder
-        })
+        let (from, own_type) = source;
+        own_type.into_iter().for_each(|own_type| tree.holds_others(from, own_type));
+        let holder = match way {
+            Way::Nothing => from,
+            Way::Guess => tree
+                .recursion(from, type_id)
+                .unwrap_or_else(|| tree.child(from, Step::Guess(type_id), None)),
+            Way::Field(last) => tree.recursion(from, type_id).unwrap_or_else(|| {
+                let ids = std::iter::successors(Some(last), |id| fields[id.index()].parent);
+                let steps: Vec<_> = ids.map(|id| &fields[id.index()]).collect();
+                steps.iter().rfold(from, |parent, field| {
+                    tree.child(parent, Step::Field(&field.step), field.type_id)
+                })
+            }),
+        };
+        tree.expect(holder, type_id);
+        self.destinations.insert((source, way, type_id), holder);
+        holder
     }
 }
 

@@ -230,7 +230,10 @@ impl<'a> Tree<'a> {
         holder.own += amount;
         holder.guessed_bytes += if item.is_guessed { item.bytes } else { 0 };
         if item.is_value {
-            self.contents.entry((id, item.type_id)).or_default().values += amount;
+            match self.contents.get_mut(&(id, item.type_id)) {
+                Some(content) => content.values += amount,
+                None => self.contents.entry((id, item.type_id)).or_default().values = amount,
+            }
         }
     }
 
