@@ -76,7 +76,7 @@ fn heaps(table: &mut Table) -> Result<()> {
 
 fn ten_times(table: &mut Table) -> Result<()> {
     let executable = program("heaps")?;
-    for shape in ["tree", "map"] {
+    for shape in SHAPES {
         let small = first_snapshot(&executable, shape, BLOCKS)?;
         let large = first_snapshot(&executable, shape, 10 * BLOCKS)?;
         let time = large.processor_seconds / small.processor_seconds;

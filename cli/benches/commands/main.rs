@@ -27,10 +27,11 @@ const BLOCKS: usize = 5_000_000;
 const SHAPE_BLOCKS: usize = 10_000_000;
 const SNAPSHOTS: u32 = 4;
 
-/// `check` needs `baseline` before it.
-const COMMANDS: [&str; 25] = [
+/// All that read a snapshot, but `symbolize`, which needs its program. `check` needs `baseline` before it.
+const COMMANDS: [&str; 30] = [
     "types",
     "sites",
+    "spans",
     "hierarchy",
     "baseline --at last",
     "check --at last",
@@ -48,10 +49,14 @@ const COMMANDS: [&str; 25] = [
     "diff 0001.heap",
     "export -o - --to pprof",
     "export -o - --to dhat",
+    "export -o - --to folded",
+    "export -o - --to flamegraph",
+    "export -o - --to folded --by holder",
     "export -o - --to flamegraph --by holder",
     "export -o - --to v8",
     "export -o - --to hprof",
     "export -o - --to dot",
+    "export -o - --to dot --id 0x1000",
     "export -o - --to dot --top 0",
     "export -o - --to html",
 ];
@@ -60,14 +65,16 @@ fn main() {
     let options = Options::parse();
     let usual = run("usual", heaps::usual, BLOCKS, SNAPSHOTS);
     if options.huge {
-        commands(10 * BLOCKS, &run("huge", heaps::usual, 10 * BLOCKS, SNAPSHOTS), &usual, None);
+        let huge = run("huge", heaps::usual, 10 * BLOCKS, SNAPSHOTS);
+        commands(10 * BLOCKS, &huge, &usual, None);
+        server(10 * BLOCKS, &huge);
     } else {
         targets(&usual);
         let small = run("small", heaps::usual, BLOCKS / 10, SNAPSHOTS);
         commands(BLOCKS, &usual, &small, Some(&run("tangled", heaps::tangled, BLOCKS, SNAPSHOTS)));
         shapes();
-        server(&usual);
     }
+    server(BLOCKS, &usual);
 }
 
 /// Writes a run whose heap grows by a fiftieth from each snapshot to the next, up to `blocks`.
@@ -136,7 +143,7 @@ fn shapes() {
     }
 }
 
-fn server(run: &Path) {
+fn server(blocks: usize, run: &Path) {
     let first = ["overview", "dominators", "suspects", "blocks", "compare/3"];
     let clicks = [
         "roots",
@@ -146,7 +153,7 @@ fn server(run: &Path) {
         "block?id=0x1000",
     ];
     let seconds = process::serve(run, &first, &clicks);
-    println!("\n| `serve` on {} blocks | Time |\n|---|--:|", count(BLOCKS as u64));
+    println!("\n| `serve` on {} blocks | Time |\n|---|--:|", count(blocks as u64));
     for (question, seconds) in first.iter().zip(&seconds) {
         println!("| From the start to `{question}` | {seconds:.2} s |");
     }
