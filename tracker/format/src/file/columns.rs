@@ -6,7 +6,7 @@ use super::records::field_id;
 use super::sections::SectionWriter;
 use super::validate::require;
 use super::wire::{TOO_LARGE, Taken, Wire, take_count};
-use crate::{BlockId, Blocks, ByBlock, Coded, Edge, Graph, HeldAs, Moment, View};
+use crate::{BlockId, Blocks, ByBlock, Coded, Edge, Graph, HeldAs, Moment, PackedEdges, View};
 
 /// No allocator aligns its smallest blocks to more than this.
 const LARGEST_UNIT_BITS: u32 = 4;
@@ -80,7 +80,10 @@ pub(super) fn put_graph(graph: Option<&Graph>, blocks: &Blocks, out: &mut Sectio
     out.put(&graph.threads);
     out.put(&graph.roots);
     out.put(&graph.fields);
-    put_edges(graph, out);
+    match &graph.packed_edges {
+        Some(packed) => packed.put(out),
+        None => PackedEdges::of(graph).put(out),
+    }
     put_facts(&graph.lengths, &blocks.sizes, out);
     put_facts(&graph.ref_counts, &blocks.sites, out);
 
@@ -95,12 +98,17 @@ pub(super) fn put_graph(graph: Option<&Graph>, blocks: &Blocks, out: &mut Sectio
     out.put(&graph.unknown_layouts);
 }
 
-pub(super) fn take_graph(blocks: &Blocks, input: &mut &[u8]) -> Taken<Option<Graph>> {
+/// The start of the section, which can be read without the blocks.
+pub(super) fn take_bare_graph(input: &mut &[u8]) -> Taken<Option<Graph>> {
     if !bool::take(input)? {
         return Ok(None);
     }
     let (threads, roots, fields) = (Wire::take(input)?, Wire::take(input)?, Wire::take(input)?);
     let (first_edges, edges) = take_edges(input)?;
+    Ok(Some(Graph { threads, roots, fields, first_edges, edges, ..Graph::default() }))
+}
+
+pub(super) fn take_rest_of_graph(bare: Graph, blocks: &Blocks, input: &mut &[u8]) -> Taken<Graph> {
     let lengths = take_facts(&blocks.sizes, input)?;
     let ref_counts = take_facts(&blocks.sites, input)?;
 
@@ -112,39 +120,7 @@ pub(super) fn take_graph(blocks: &Blocks, input: &mut &[u8]) -> Taken<Option<Gra
     fill(&mut views, input, |view, len| view.len = len)?;
 
     let (tasks, unknown_layouts) = (Wire::take(input)?, Wire::take(input)?);
-    Ok(Some(Graph {
-        threads,
-        roots,
-        fields,
-        first_edges,
-        edges,
-        lengths,
-        ref_counts,
-        tasks,
-        held_as,
-        views,
-        unknown_layouts,
-    }))
-}
-
-fn put_edges(graph: &Graph, out: &mut SectionWriter) {
-    out.put(&(graph.node_count() as u64));
-    put_column(graph.first_edges.windows(2).map(|pair| pair[1] - pair[0]), out);
-    let mut last = 0;
-    for source in 0..graph.node_count() {
-        for edge in graph.edges_of(source) {
-            let target = i64::from(edge.target.0);
-            let [from_last, from_source] = [target - last, target - source as i64];
-            let is_near_source = from_source.abs() < from_last.abs();
-            out.put(&if is_near_source { 2 * from_source + 1 } else { 2 * from_last });
-            last = target;
-        }
-    }
-    put_column(graph.edges.iter().map(|edge| edge.kind), out);
-    put_column(
-        graph.edges.iter().map(|edge| edge.field.map_or(0, |id| id.index() as u32 + 1)),
-        out,
-    );
+    Ok(Graph { lengths, ref_counts, tasks, held_as, views, unknown_layouts, ..bare })
 }
 
 fn take_edges(input: &mut &[u8]) -> Taken<(Vec<u32>, Vec<Edge>)> {

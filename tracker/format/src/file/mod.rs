@@ -6,6 +6,7 @@
 mod columns;
 mod contents;
 mod error;
+mod packed;
 mod records;
 mod sections;
 mod status;
@@ -16,9 +17,12 @@ pub(crate) mod wire;
 mod tests;
 
 use std::io::{self, Read, Write};
+use std::panic::resume_unwind;
+use std::thread;
 
 pub use error::ReadError;
-use sections::{Section, SectionReader, SectionWriter};
+pub use packed::Packed;
+use sections::{Section, SectionReader, SectionWriter, take_whole};
 pub use status::{put_status, status_bytes_at_most, take_status};
 
 use crate::{Header, Profile, Snapshot};
@@ -55,12 +59,23 @@ pub fn read_profile(input: impl Read) -> Result<(Header, Profile), ReadError> {
     Ok(front)
 }
 
+/// A second thread decodes the blocks, so this is not for the frozen copy.
 pub fn read(input: impl Read) -> Result<Snapshot, ReadError> {
     let mut input = SectionReader::start(input)?;
     let (header, profile) = read_front(&mut input)?;
-    let blocks = input.section(Section::Blocks, columns::take_blocks)?;
-    validate::blocks(&blocks, &header, &profile)?;
-    let graph = input.section(Section::Graph, |bytes| columns::take_graph(&blocks, bytes))?;
+    let plain = input.plain(Section::Blocks)?;
+    let (blocks, graph) = thread::scope(|scope| {
+        let reader = scope.spawn(|| {
+            let blocks = take_whole(plain, columns::take_blocks)?;
+            validate::blocks(&blocks, &header, &profile).map(|()| blocks)
+        });
+        take_whole(input.plain(Section::Graph)?, |bytes| {
+            let bare = columns::take_bare_graph(bytes);
+            let blocks = reader.join().unwrap_or_else(|panic| resume_unwind(panic))?;
+            let graph = bare?.map(|bare| columns::take_rest_of_graph(bare, &blocks, bytes));
+            Ok((blocks, graph.transpose()?))
+        })
+    })?;
     if let Some(graph) = &graph {
         validate::graph(graph, &blocks, &profile)?;
     }

@@ -93,6 +93,14 @@ impl<'a> SectionWriter<'a> {
         }
     }
 
+    pub fn put_encoded(&mut self, mut values: &[u8]) {
+        while let Some(part) = values.split_off(..FULL_PIECE - self.plain.len()) {
+            self.plain.extend_from_slice(part);
+            self.end_piece();
+        }
+        self.plain.extend_from_slice(values);
+    }
+
     #[cold]
     fn end_piece(&mut self) {
         if self.outcome.is_ok() {
@@ -133,14 +141,10 @@ impl<R: Read> SectionReader<R> {
     }
 
     pub fn value<T: Wire>(&mut self, section: Section) -> Taken<T> {
-        self.section(section, T::take)
+        take_whole(self.plain(section)?, T::take)
     }
 
-    pub fn section<T>(
-        &mut self,
-        section: Section,
-        take: impl FnOnce(&mut &[u8]) -> Taken<T>,
-    ) -> Taken<T> {
+    pub fn plain(&mut self, section: Section) -> Taken<Vec<u8>> {
         let mut plain = Vec::new();
         self.pieces(section, &mut |stored, plain_length| {
             let start = plain.len();
@@ -153,9 +157,7 @@ impl<R: Read> SectionReader<R> {
                 "a section that does not decompress to its length",
             )
         })?;
-        let mut rest = &plain[..];
-        let value = take(&mut rest)?;
-        if rest.is_empty() { Ok(value) } else { Err(ReadError::Impossible("an overlong section")) }
+        Ok(plain)
     }
 
     pub fn skip(&mut self, section: Section) -> Taken<()> {
@@ -213,6 +215,13 @@ impl<R: Read> SectionReader<R> {
         self.offset += bytes.len() as u64;
         Ok(bytes)
     }
+}
+
+/// `take` must use up the section.
+pub(super) fn take_whole<T>(plain: Vec<u8>, take: impl FnOnce(&mut &[u8]) -> Taken<T>) -> Taken<T> {
+    let mut rest = &plain[..];
+    let value = take(&mut rest)?;
+    if rest.is_empty() { Ok(value) } else { Err(ReadError::Impossible("an overlong section")) }
 }
 
 fn little_endian(bytes: &[u8]) -> u64 {

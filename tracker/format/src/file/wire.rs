@@ -25,19 +25,32 @@ impl Wire for u64 {
         out.push(rest as u8);
     }
 
-    #[inline]
+    #[inline(always)]
     fn take(input: &mut &[u8]) -> Taken<Self> {
-        let (mut value, mut shift) = (0, 0);
-        while shift < 64 {
-            let byte = u8::take(input)?;
-            value |= u64::from(byte & 0x7f) << shift;
-            if byte < 0x80 {
-                return if shift < 63 || byte < 2 { Ok(value) } else { Err(TOO_LARGE) };
+        let value;
+        (value, *input) = match **input {
+            [low @ ..0x80, ref rest @ ..] => (low.into(), rest),
+            [low, high @ ..0x80, ref rest @ ..] => {
+                (u64::from(low & 0x7f) | u64::from(high) << 7, rest)
             }
-            shift += 7;
-        }
-        Err(TOO_LARGE)
+            _ => split_number(input)?,
+        };
+        Ok(value)
     }
+}
+
+fn split_number(input: &[u8]) -> Taken<(u64, &[u8])> {
+    let mut value = 0;
+    for (index, &byte) in input.iter().enumerate() {
+        if index == 9 && byte > 1 {
+            return Err(TOO_LARGE);
+        }
+        value |= u64::from(byte & 0x7f) << (7 * index);
+        if byte < 0x80 {
+            return Ok((value, &input[index + 1..]));
+        }
+    }
+    Err(OVERRUN)
 }
 
 /// Zigzag, so that small differences of either sign are short.
@@ -47,7 +60,7 @@ impl Wire for i64 {
         (((self << 1) ^ (self >> 63)) as u64).put(out);
     }
 
-    #[inline]
+    #[inline(always)]
     fn take(input: &mut &[u8]) -> Taken<Self> {
         u64::take(input).map(|code| (code >> 1) as i64 ^ -((code & 1) as i64))
     }
@@ -59,7 +72,7 @@ impl Wire for u32 {
         u64::from(*self).put(out);
     }
 
-    #[inline]
+    #[inline(always)]
     fn take(input: &mut &[u8]) -> Taken<Self> {
         u64::take(input)?.try_into().map_err(|_| TOO_LARGE)
     }

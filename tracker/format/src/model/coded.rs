@@ -127,8 +127,13 @@ impl<T> ByBlock<T> {
 impl<T: Copy + Eq + Hash> ByBlock<T> {
     #[inline]
     pub fn insert(&mut self, block: BlockId, fact: T) {
-        if block.index() >= self.0.len() {
-            self.0.low.resize(block.index() + 1, 0);
+        let low = &mut self.0.low;
+        if block.index() > 2 * low.len() {
+            // Fresh zeros take no memory until they are written.
+            let old = std::mem::replace(low, vec![0; block.index() + 1]);
+            low[..old.len()].copy_from_slice(&old);
+        } else if block.index() >= low.len() {
+            low.resize(block.index() + 1, 0);
         }
         self.0.set(block.index(), Some(fact));
     }

@@ -14,6 +14,8 @@ pub struct Graph {
     /// Node `n` has the edges from `first_edges[n]` up to `first_edges[n + 1]`.
     pub first_edges: Vec<u32>,
     pub edges: Vec<Edge>,
+    /// Stands in for those two in a graph that has been traced, and is only to be written.
+    pub packed_edges: Option<PackedEdges>,
     /// A block of bytes that is full has no length.
     pub lengths: ByBlock<Length>,
     pub ref_counts: ByBlock<RefCount>,
@@ -24,6 +26,14 @@ pub struct Graph {
     pub views: Vec<View>,
     /// Most often met first.
     pub unknown_layouts: Vec<UnknownLayout>,
+}
+
+/// Each node's edges as the file has them, in less than half the memory.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct PackedEdges {
+    pub(crate) nodes: u32,
+    pub(crate) last_target: u32,
+    pub(crate) columns: [Vec<u8>; 4],
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -12,7 +12,7 @@ const RUN_GAP: u64 = 1 << 24;
 const WORD_BITS: u32 = u64::BITS.ilog2();
 
 pub struct Heap<'a> {
-    addresses: &'a [u64],
+    addresses: Vec<u64>,
     sizes: &'a Coded<u64>,
     /// Every block starts at a multiple of `1 << unit_bits`.
     unit_bits: u32,
@@ -46,7 +46,7 @@ pub struct Block {
 }
 
 impl<'a> Heap<'a> {
-    pub fn new(addresses: &'a [u64], sizes: &'a Coded<u64>) -> Self {
+    pub fn new(addresses: Vec<u64>, sizes: &'a Coded<u64>) -> Self {
         let unit_bits = addresses.iter().fold(16, |all, address| all | address).trailing_zeros();
         let (mut runs, mut starts, mut count) = (Vec::new(), Vec::new(), 0);
         for near in addresses.chunk_by(|a, b| b - a <= RUN_GAP) {
@@ -66,6 +66,10 @@ impl<'a> Heap<'a> {
         let start = addresses.first().copied().unwrap_or(0);
         let end = addresses.last().zip(sizes.last()).map_or(0, |(start, size)| start + size);
         Self { addresses, sizes, unit_bits, runs, starts, start, end }
+    }
+
+    pub fn into_addresses(self) -> Vec<u64> {
+        self.addresses
     }
 
     pub fn len(&self) -> usize {
@@ -171,7 +175,7 @@ mod tests {
                 sizes.push(size + 1);
                 next = (next + size + 1 + gap).next_multiple_of(align);
             }
-            let heap = Heap::new(&addresses, &sizes);
+            let heap = Heap::new(addresses.clone(), &sizes);
             let edges = addresses.iter().zip(&sizes);
             let edges =
                 edges.flat_map(|(&at, size)| [at - 1, at, at + 1, at + size - 1, at + size]);

@@ -54,7 +54,7 @@ pub enum Rank {
 }
 
 /// A link without its target, in eight bytes.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Claim {
     pub source: u32,
     /// From the top: the step, three bits of kind, and four of rank.

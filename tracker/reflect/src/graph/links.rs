@@ -1,15 +1,21 @@
 //! Decides who holds each block. Moves leave stale copies of pointers behind, so several claim it.
 
+use std::mem::take;
+
 use heapsight_format::{BlockId, ByBlock, RefCount};
 use rustc_hash::FxHashMap;
 
+use super::by_source::BySource;
 use super::link::{Claim, Kind, Link, Rank};
+use super::link_log::LinkLog;
 
 /// How far up its holders a claimant is checked for lying below the block that it claims.
 const ANCESTORS: usize = 64;
 
 pub struct Links {
-    all: Claims,
+    /// For each block, the link that reached it first or took it over.
+    holders: Vec<Claim>,
+    others: LinkLog,
     marks: Vec<u8>,
     /// When each block that was read again last was. Its older links are void.
     reread: FxHashMap<u32, Time>,
@@ -21,16 +27,10 @@ pub struct Links {
     pub settled: bool,
 }
 
-/// For each block the link that reached it first or took it over, and then all other links.
-pub struct Claims {
-    pub claims: Vec<Claim>,
-    pub other_targets: Vec<BlockId>,
-}
-
 #[derive(Clone, Copy)]
 struct Time {
     rereads: u32,
-    claims: usize,
+    others: usize,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -53,7 +53,8 @@ const MANY: u8 = 8;
 impl Links {
     pub fn new(blocks: usize) -> Self {
         Self {
-            all: Claims { claims: vec![Claim::NONE; blocks], other_targets: Vec::new() },
+            holders: vec![Claim::NONE; blocks],
+            others: LinkLog::default(),
             marks: vec![0; blocks],
             reread: FxHashMap::default(),
             rereads: 0,
@@ -65,14 +66,13 @@ impl Links {
     /// Adds a link that holds nothing.
     #[inline]
     pub fn note(&mut self, link: Link) {
-        self.all.claims.push(Claim::of(link));
-        self.all.other_targets.push(link.target);
+        self.others.push(Claim::of(link), link.target);
     }
 
     /// Loads what is kept about a block.
     #[inline]
     pub fn warm(&self, block: BlockId) -> (u32, u8) {
-        (self.all.claims[block.index()].label, self.marks[block.index()])
+        (self.holders[block.index()].label, self.marks[block.index()])
     }
 
     /// Whether a claim is worth making.
@@ -137,7 +137,7 @@ impl Links {
 
     #[inline]
     fn install(&mut self, link: Link) {
-        self.all.claims[link.target.index()] = Claim::of(link);
+        self.holders[link.target.index()] = Claim::of(link);
         if self.reread.contains_key(&link.source) {
             self.found_at[link.target.index()] = self.rereads;
         }
@@ -146,8 +146,7 @@ impl Links {
     /// None for a root too.
     #[inline]
     fn holder(&self, node: u32) -> Option<Claim> {
-        let holders = &self.all.claims[..self.marks.len()];
-        holders.get(node as usize).copied().filter(|claim| claim.kind() != Kind::Lost)
+        self.holders.get(node as usize).copied().filter(|claim| claim.kind() != Kind::Lost)
     }
 
     /// Whether the source is held through the target. When that is too far to tell, a guess may be.
@@ -175,7 +174,7 @@ impl Links {
     /// Voids the links that were found in a block.
     pub fn forget(&mut self, block: BlockId) {
         self.rereads += 1;
-        self.reread.insert(block.0, Time { rereads: self.rereads, claims: self.all.claims.len() });
+        self.reread.insert(block.0, Time { rereads: self.rereads, others: self.others.len() });
     }
 
     pub fn mark_typed(&mut self, block: BlockId) {
@@ -192,58 +191,64 @@ impl Links {
     }
 
     #[inline]
-    fn is_void(&self, index: usize) -> bool {
-        self.reread.get(&self.all.claims[index].source).is_some_and(|reread| {
-            self.found_at.get(index).map_or(index < reread.claims, |&found| found < reread.rereads)
-        })
+    fn is_void(&self, block: usize) -> bool {
+        let reread = self.reread.get(&self.holders[block].source);
+        reread.is_some_and(|reread| self.found_at[block] < reread.rereads)
+    }
+
+    /// The links that hold nothing, but for the void ones.
+    fn others(&self) -> impl Iterator<Item = (Claim, BlockId)> {
+        let is_void = |index, source| self.reread.get(&source).is_some_and(|it| index < it.others);
+        let all = self.others.iter().enumerate();
+        all.filter(move |&(index, (claim, _))| !is_void(index, claim.source)).map(|(_, link)| link)
     }
 
     /// The links that stand. A counted block keeps as many doubtful holders as its count leaves room
-    /// for, and one that is `proven` to have more than were found gets a link from `unknown`.
+    /// for, and one that is `proven` to have more than were found gets a link from `unknown`, the last node.
     pub fn finish(
         mut self,
         proven: &ByBlock<RefCount>,
         supposed: &ByBlock<RefCount>,
         unknown: u32,
-    ) -> Claims {
+    ) -> BySource {
         let mut room = vec![0_u32; self.marks.len()];
         for (block, count) in supposed.iter().chain(proven.iter()) {
             room[block.index()] = count.strong.clamp(1, u32::MAX.into()) as u32;
         }
         let is_sure = |claim: Claim| claim.kind() == Kind::Shared && claim.has_rank(Rank::Certain);
-        for index in 0..self.all.claims.len() {
-            let claim = self.all.claims[index];
-            if self.is_void(index) {
-                self.all.claims[index] = Claim::NONE;
-            } else if is_sure(claim) || claim.kind() == Kind::Waker {
-                let room = &mut room[self.all.target(index).index()];
-                *room = room.saturating_sub(1);
+        let mut count = |claim: Claim, target: usize| {
+            if is_sure(claim) || claim.kind() == Kind::Waker {
+                room[target] = room[target].saturating_sub(1);
             }
+        };
+        for block in 0..self.holders.len() {
+            if self.is_void(block) {
+                self.holders[block] = Claim::NONE;
+            }
+            count(self.holders[block], block);
         }
-        for index in 0..self.all.claims.len() {
-            let (claim, target) = (self.all.claims[index], self.all.target(index));
+        self.others().for_each(|(claim, target)| count(claim, target.index()));
+
+        let (holders, mut standing) =
+            (take(&mut self.holders), BySource::new(unknown as usize + 1));
+        let mut admit = |(claim, target): (Claim, BlockId)| {
             let doubtful = matches!(claim.kind(), Kind::Shared | Kind::Guessed) && !is_sure(claim);
             if doubtful && self.has(target, COUNTED) {
-                match &mut room[target.index()] {
-                    0 => self.all.claims[index] = Claim::NONE,
-                    room => *room -= 1,
-                }
+                let Some(left) = room[target.index()].checked_sub(1) else { return };
+                room[target.index()] = left;
             }
-        }
+            standing.push(claim, target);
+        };
+        let holders = holders.into_iter().zip((0..).map(BlockId));
+        holders.filter(|(claim, _)| claim.kind() != Kind::Lost).for_each(&mut admit);
+        self.others().for_each(admit);
         for (target, count) in proven.iter() {
             if count.strong > 0 && room[target.index()] > 0 {
                 let (kind, rank) = (Kind::Shared, Rank::Certain);
-                self.note(Link { source: unknown, target, field: None, kind, rank });
+                let link = Link { source: unknown, target, field: None, kind, rank };
+                standing.push(Claim::of(link), target);
             }
         }
-        self.all
-    }
-}
-
-impl Claims {
-    #[inline]
-    pub fn target(&self, index: usize) -> BlockId {
-        let blocks = self.claims.len() - self.other_targets.len();
-        index.checked_sub(blocks).map_or(BlockId::new(index), |other| self.other_targets[other])
+        standing
     }
 }

@@ -5,11 +5,13 @@
 //! finds. `links` settles rival claims.
 
 mod by_site;
+mod by_source;
 mod facts;
 mod finish;
 mod heap;
 mod layouts;
 mod link;
+mod link_log;
 mod links;
 mod locals;
 mod lookahead;
@@ -22,7 +24,10 @@ mod tasks;
 mod types;
 mod walk;
 
-use heapsight_format::{BlockId, Blocks, Profile, Snapshot, Thread, TypeId};
+use std::mem::take;
+
+use heapsight_format::file::Packed;
+use heapsight_format::{BlockId, Blocks, Moment, Profile, Snapshot, Thread, TypeId};
 
 use crate::{Image, Program, TypeTable};
 use by_site::Sites;
@@ -32,10 +37,12 @@ use plan::Planner;
 use scan::Extent;
 use walk::Walk;
 
-/// Sets the snapshot's graph. Its blocks come typed by their sites, and may leave better typed.
+/// Sets the snapshot's graph, with packed edges. Its blocks come typed by their sites, and may leave better typed.
 pub fn trace(program: &Program, image: &Image, snapshot: &mut Snapshot) {
     let Snapshot { profile, blocks, .. } = snapshot;
-    let heap = Heap::new(&blocks.addresses, &blocks.sizes);
+    // Columns are packed while nothing reads them, which leaves their memory to the links.
+    let born = Packed::of_differences(take(&mut blocks.born).into_iter().map(|at| at.0.into()));
+    let heap = Heap::new(take(&mut blocks.addresses), &blocks.sizes);
     let sites = Sites::new(program, &blocks.sites, &profile.sites, &profile.locations);
     let planner = Planner::new(program, TypeTable::new(&mut profile.types), &mut profile.frames);
     let mut walk = Walk::new(image.memory, heap, &mut blocks.types, sites, planner);
@@ -52,13 +59,16 @@ pub fn trace(program: &Program, image: &Image, snapshot: &mut Snapshot) {
 
     // What no root reaches is read too, so that a leak shows its shape.
     walk.links.settled = true;
-    for block in (0..blocks.addresses.len()).map(BlockId::new) {
+    for block in (0..walk.heap.len()).map(BlockId::new) {
         if walk.links.adopt(block) {
             walk.within(block, None, |walk| walk.read_by_site(Extent::All));
             walk.drain();
         }
     }
-    snapshot.graph = Some(walk.finish());
+    let (graph, addresses) = walk.finish();
+    snapshot.graph = Some(graph);
+    blocks.addresses = addresses.sums().collect();
+    blocks.born = born.sums().map(|at| Moment(at as u32)).collect();
     type_sites(profile, blocks);
 }
 
