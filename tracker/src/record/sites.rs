@@ -1,20 +1,19 @@
 //! Gives each distinct stack a number.
 
-use std::hash::{BuildHasherDefault, DefaultHasher};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use dashmap::DashMap;
 use heapsight_format::SiteId;
-use once_cell::race::{OnceBox, OnceRef};
+use once_cell::race::OnceRef;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::cache::Cache;
 use crate::hash::mix;
 use crate::mode;
-use crate::sys::arena;
 use crate::sys::plugins::{self, Code};
 use crate::sys::registers::Position;
 use crate::sys::stack::Bounds;
+use crate::sys::{Mutex, arena};
 use crate::unwind::Unwinder;
 
 pub const SITE_BITS: u32 = 18;
@@ -58,12 +57,13 @@ impl Setting {
 static SITES: [OnceRef<'static, Site>; MAX_SITES] = [const { OnceRef::new() }; MAX_SITES];
 static COUNT: AtomicUsize = AtomicUsize::new(0);
 
+type Shard = FxHashMap<u64, SiteId>;
 type SiteCache = Cache<{ 1 << 16 }, 4, SITE_BITS>;
 
 static BY_STACK: SiteCache = Cache::new();
 /// Recursion can make every stack a new one, and floods `BY_STACK`. This keeps even that off the locks.
 static BY_FOLDED_STACK: SiteCache = Cache::new();
-static TABLE: OnceBox<DashMap<u64, SiteId, BuildHasherDefault<DefaultHasher>>> = OnceBox::new();
+static SHARDS: [Mutex<Shard>; 64] = [const { Mutex::new(Shard::with_hasher(FxBuildHasher)) }; 64];
 
 /// In the order of their ids.
 pub fn all() -> impl Iterator<Item = &'static Site> {
@@ -159,20 +159,17 @@ fn key_of(stack: &[u64], cut: bool, setting: Setting) -> u64 {
     stack.iter().copied().fold(mix(mix(1, setting.bits()), cut.into()), mix)
 }
 
-/// Waiting for a shard could deadlock: `dashmap` parks through `parking_lot`, which allocates while it
-/// holds its own locks. A failed try makes a second site with the same stack, which reports merge.
+/// Waiting for a shard could deadlock in a signal handler or after a fork. A failed try makes a second
+/// site with the same stack, which reports merge.
 fn find_or_add(stack: &[u64], cut: bool, setting: Setting) -> Option<SiteId> {
-    let table = TABLE.get_or_init(|| {
-        Box::new(DashMap::with_hasher_and_shard_amount(BuildHasherDefault::new(), 64))
-    });
     FRAMES_BY_CROWDING.into_iter().find_map(|(frames, limit)| {
         let (stack, cut) = (&stack[..frames.min(stack.len())], cut || frames < stack.len());
         let setting = if frames == 0 { Setting { span: 0, ..setting } } else { setting };
-        let add = || append(stack, cut, setting, limit).ok_or(());
-        match table.try_entry(key_of(stack, cut, setting)) {
-            Some(entry) => entry.or_try_insert_with(add).map(|site| *site).ok(),
-            None => add().ok(),
-        }
+        let (key, add) = (key_of(stack, cut, setting), || append(stack, cut, setting, limit));
+        let Ok(mut shard) = SHARDS[(key >> 32) as usize % SHARDS.len()].try_lock() else {
+            return add();
+        };
+        shard.get(&key).copied().or_else(|| add().inspect(|&site| _ = shard.insert(key, site)))
     })
 }
 
