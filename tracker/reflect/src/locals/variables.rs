@@ -46,11 +46,11 @@ impl Activation {
         let body = unit.body_at(address)?;
         let scopes: Vec<_> = body.scopes_at(address).collect();
         let frame_base = scopes.first()?.die.entry()?.attr_value(dw::DW_AT_frame_base);
-        let at = Point { binary, function: scopes[0], address };
         let calls = symbolizer.calls(address);
         let functions = scopes.chunk_by(|_, inner| !inner.is_function()).rev().filter_map(|open| {
             let frame = calls.iter().find(|call| call.die == Some(open[0].die))?.frame.clone();
             let is_own = crates_of(&frame.function).first().is_some_and(|name| is_own_crate(name));
+            let at = Point { binary, function: scopes[0], inlined: open[0], address };
             let open = if is_own { &[] } else { open };
             let variables = open.iter().rev().flat_map(|scope| declared(scope, at, false));
             let innermost = open.last().filter(|_| with_closed);
@@ -67,6 +67,8 @@ impl Activation {
 struct Point<'a> {
     binary: &'a Binary,
     function: &'a Scope,
+    /// The call whose variables are read, which may be the function itself.
+    inlined: &'a Scope,
     address: u64,
 }
 
@@ -86,7 +88,9 @@ fn declared(scope: &Scope, at: Point, closed: bool) -> impl Iterator<Item = Vari
         let locations = match entry.attr_value(dw::DW_AT_location) {
             Some(value) => locations(die, value, at.address, closed)?,
             None if entry.tag() == dw::DW_TAG_variable => {
-                vec![pinned::location(at.binary, at.function, type_die)?]
+                // A function may have several such calls, as `block_on` has one for each scheduler.
+                let within = |scope| pinned::location(at.binary, scope, type_die);
+                vec![within(at.function).or_else(|| within(at.inlined))?]
             }
             None => return None,
         };
