@@ -1,6 +1,7 @@
 use std::ops::RangeInclusive;
 
 use gimli::{AArch64, Register, Vendor};
+use rustc_hash::FxHashSet;
 
 use super::Branch;
 use crate::Memory;
@@ -22,6 +23,8 @@ pub const TAG: u64 = 0xff << 56;
 
 /// A prologue is over within this many instructions of the one that sets the frame pointer.
 const PROLOGUE: usize = 32;
+/// So many instructions are followed in search of a loop.
+const MAX_STEPS: usize = 4096;
 
 pub fn own_tls(thread_pointer: u64, tls: Tls) -> Option<u64> {
     thread_pointer.checked_add(tls.align.max(16))
@@ -85,6 +88,71 @@ fn table_slot(memory: &dyn Memory, stub: u64) -> Option<u64> {
     let pages = signed((adrp >> 5) << 2 | adrp >> 29 & 3, 21);
     (adrp & 0x9f00_001f == 0x9000_0010 && load & 0xffc0_03ff == 0xf940_0211)
         .then(|| (at & !0xfff).wrapping_add_signed(pages << 12) + 8 * u64::from(load >> 10 & 0xfff))
+}
+
+/// That takes a loop in or around a callee that has not stored its return address.
+pub fn may_call_unseen(memory: &dyn Memory, resumed_at: u64, counts: impl Fn(u64) -> bool) -> bool {
+    let goes_back = |step: &Step| {
+        let mut next = step.next(memory).into_iter().flatten();
+        step.link.is_some() && next.any(|next| next.link.is_none() || next.at <= step.at)
+    };
+    let steps = Step { at: resumed_at, link: None }.onward(memory).into_iter();
+    steps.filter(goes_back).any(|step| counts(step.at) && step.onward(memory).contains(&step))
+}
+
+/// An instruction of a function, or of a callee that has its return address in the link register.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Step {
+    at: u64,
+    link: Option<u64>,
+}
+
+impl Step {
+    /// All that can follow before the function returns or a callee stores its return address.
+    fn onward(self, memory: &dyn Memory) -> FxHashSet<Self> {
+        let (mut found, mut open) = (FxHashSet::default(), vec![self]);
+        while let Some(step) = open.pop().filter(|_| found.len() < MAX_STEPS) {
+            open.extend(step.next(memory).into_iter().flatten().filter(|&next| found.insert(next)));
+        }
+        found
+    }
+
+    fn next(self, memory: &dyn Memory) -> [Option<Self>; 2] {
+        let Some(instruction) = memory.bytes(self.at, 4).and_then(|code| instructions(code).next())
+        else {
+            return [None; 2];
+        };
+        let (end, is_callee) = (self.at + 4, self.link.is_some());
+        let to = |at| Some(Self { at, ..self });
+        let either =
+            |width| [to(end), to(self.at.wrapping_add_signed(4 * signed(instruction >> 5, width)))];
+        let only = match instruction {
+            // b.cond, cbz and cbnz
+            _ if instruction >> 24 == 0x54 || instruction >> 25 & 63 == 0x1a => return either(19),
+            // tbz and tbnz
+            _ if instruction >> 25 & 63 == 0x1b => return either(14),
+            // b
+            0x1400_0000..0x1800_0000 => target(memory, end, Branch::Jump).and_then(to),
+            // bl
+            0x9400_0000..0x9800_0000 if !is_callee => {
+                target(memory, end, Branch::Call).map(|at| Self { at, link: Some(end) })
+            }
+            // ret, retaa and retab
+            0xd65f_0000..0xd660_0000 => self.link.map(|at| Self { at, link: None }),
+            // A callee's bl, brk, and the branches to a register
+            0x9400_0000..0x9800_0000 | 0xd420_0000..0xd440_0000 | 0xd600_0000..0xd800_0000 => None,
+            _ if is_callee && stores_link(instruction) => None,
+            _ => to(end),
+        };
+        [only, None]
+    }
+}
+
+/// Decodes `stp` and `str` of `x30`.
+fn stores_link(instruction: u32) -> bool {
+    let (first, second) = (instruction & 31, instruction >> 10 & 31);
+    instruction & 0xfe40_0000 == 0xa800_0000 && (first == 30 || second == 30)
+        || instruction & 0xfec0_0000 == 0xf800_0000 && first == 30
 }
 
 /// Decodes `add x0, base, offset; bl callee`. An offset from 4 KiB on takes a second `add`.
@@ -156,6 +224,47 @@ mod tests {
         ];
         for (code, reserved) in prologues {
             assert_eq!(reserved_bytes(&bytes(code), 8), Some(reserved));
+        }
+    }
+
+    #[test]
+    fn only_a_loop_in_or_around_a_leaf_leaves_no_trace() {
+        struct Code(Vec<u8>);
+
+        impl Memory for Code {
+            fn bytes(&self, address: u64, length: u64) -> Option<&[u8]> {
+                self.0.get(address as usize..)?.get(..length as usize)
+            }
+
+            fn written(&self, _: std::ops::Range<u64>) -> Vec<std::ops::Range<u64>> {
+                Vec::new()
+            }
+        }
+
+        const RETURN: u32 = 0xd65f_03c0;
+        const AGAIN: u32 = 0x54ff_ffe1; // b.ne . - 4
+        const SAVE_ALONE: u32 = 0xf81f_0ffe; // str x30, [sp, -16]!
+        const CALL_X8: u32 = 0xd63f_0100; // blr x8
+        const SKIP: u32 = 0x3600_0040; // tbz w0, 0, . + 8
+        let cases: [(&[u32], &[u32], _); 9] = [
+            (&[CALL], &[PROBE, AGAIN], true),
+            (&[CALL, AGAIN], &[], true),
+            (&[CALL], &[SKIP, SAVE, PROBE, AGAIN], true),
+            (&[CALL], &[], false),
+            (&[PROBE, AGAIN], &[], false),
+            (&[CALL, AGAIN], &[SAVE], false),
+            (&[CALL], &[SAVE_ALONE, PROBE, AGAIN], false),
+            (&[CALL_X8, CALL], &[PROBE, AGAIN], false),
+            (&[RETURN, CALL], &[PROBE, AGAIN], false),
+        ];
+        for (caller, callee, is_unseen) in cases {
+            let mut code = [RETURN; 32];
+            code[..caller.len()].copy_from_slice(caller);
+            let start = 16 + caller.iter().position(|&it| it == CALL).unwrap_or(0);
+            code[start..][..callee.len()].copy_from_slice(callee);
+            let code = Code(bytes(&code));
+            assert_eq!(may_call_unseen(&code, 0, |_| true), is_unseen, "{caller:x?} {callee:x?}");
+            assert!(!may_call_unseen(&code, 0, |_| false));
         }
     }
 

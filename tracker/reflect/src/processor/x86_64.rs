@@ -88,6 +88,12 @@ pub fn target(memory: &dyn Memory, end: u64, branch: Branch) -> Option<u64> {
     }
 }
 
+/// Whether a thread that has come back to `resumed_at` can go on making calls that leave no return address
+/// on its stack. `counts` tells the code that may run for long.
+pub fn may_call_unseen(_: &dyn Memory, _resumed_at: u64, _counts: impl Fn(u64) -> bool) -> bool {
+    false
+}
+
 /// Decodes `lea rdi, [base + offset]; call callee` into the slot and the distance to the callee.
 pub fn call_with_slot(code: &[u8]) -> Option<((Register, i32), i64)> {
     let (short, long) = (|byte: u8| i32::from(byte as i8), i32::from_le_bytes);

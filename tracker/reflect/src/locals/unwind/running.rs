@@ -3,13 +3,16 @@
 //! Its stack is read from the outermost frame inwards. A word is a return address if the unwind rule
 //! of the code that it points at leads to one that is confirmed, and the call there can reach that
 //! code. The innermost frames that pass may be of a call that has just returned.
+//!
+//! With a link register, a call of a leaf leaves nothing on the stack, and the chain of the call before
+//! it stays whole. So a frame that may have gone on to such calls is left out, with all inside it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::ops::{Range, RangeInclusive};
 use std::rc::Rc;
 
 use super::{MAX_CHAINS, Rule, StackFrame, Unwinder};
-use crate::processor::{BP, Branch, RETURN_DEPTH, RegisterFile, SP};
+use crate::processor::{self, BP, Branch, HAS_LINK_REGISTER, RETURN_DEPTH, RegisterFile, SP};
 
 /// A word of the stack that is a return address.
 struct Return<'a> {
@@ -23,8 +26,21 @@ struct Return<'a> {
     sp: RangeInclusive<u64>,
     /// Whether the call there names this one's function.
     is_named: bool,
-    /// The best of those that lead to this one: whether it is named, its chain's length, its slot.
-    inner: Option<(bool, u32, u64)>,
+    /// Whether the word below it is its function's frame pointer.
+    is_linked: bool,
+    /// The best of those that lead to this one.
+    inner: Option<Inner>,
+}
+
+/// The greater is the likelier.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Inner {
+    is_named: bool,
+    /// Each callee stores the link register at a depth of its own, and overwrites what lies above.
+    /// So of the frame records that are whole, the highest is the latest.
+    record: Option<u64>,
+    chain_length: u32,
+    slot: u64,
 }
 
 impl<'a> Unwinder<'a> {
@@ -32,16 +48,24 @@ impl<'a> Unwinder<'a> {
     pub fn frames_of_running(&mut self, stack: &Range<u64>) -> Vec<StackFrame<'a>> {
         let mut returns = self.returns(stack);
         for slot in Vec::from_iter(returns.keys().copied()) {
-            let Return { caller, is_named, inner, .. } = returns[&slot];
+            let Return { caller, is_named, is_linked, inner, .. } = returns[&slot];
             if let Some(caller) = caller.and_then(|caller| returns.get_mut(&caller)) {
-                let length = inner.map_or(1, |(_, length, _)| length + 1);
-                caller.inner = caller.inner.max(Some((is_named, length, slot)));
+                let record = (HAS_LINK_REGISTER && is_linked).then_some(slot);
+                let chain_length = inner.map_or(1, |inner| inner.chain_length + 1);
+                caller.inner =
+                    caller.inner.max(Some(Inner { is_named, record, chain_length, slot }));
             }
         }
         let outermost = returns.iter().filter(|(_, found)| found.caller.is_none());
-        let outermost = outermost.max_by_key(|(_, found)| found.inner.map(|inner| inner.1));
-        let inner = |slot: &u64| returns[slot].inner.map(|(.., slot)| slot);
+        let outermost =
+            outermost.max_by_key(|(_, found)| found.inner.map(|inner| inner.chain_length));
+        let inner = |slot: &u64| returns[slot].inner.map(|inner| inner.slot);
         let chain = Vec::from_iter(std::iter::successors(outermost.map(|(&slot, _)| slot), inner));
+
+        let mut tried = HashSet::new();
+        let addresses = chain.iter().map(|slot| returns[slot].address);
+        let sure = addresses.take_while(|&at| !tried.insert(at) || !self.may_call_unseen(at));
+        let unsure = chain.len() - sure.count();
 
         let mut registers = RegisterFile::default();
         let frames = chain.into_iter().rev().filter_map(|slot| {
@@ -54,7 +78,16 @@ impl<'a> Unwinder<'a> {
             registers = rule.caller(self.memory, &registers, cfa);
             Some(frame)
         });
-        frames.collect()
+        frames.skip(unsure).collect()
+    }
+
+    /// The leaves of libc and std, such as `memcpy` and the atomics, are everywhere and soon done.
+    fn may_call_unseen(&self, resumed_at: u64) -> bool {
+        let has_types = |address| {
+            let binary = self.program.binary_at(address)?;
+            Some(binary.debug_info()?.unit_at(address - binary.bias)?.has_types())
+        };
+        processor::may_call_unseen(self.memory, resumed_at, |at| has_types(at) == Some(true))
     }
 
     /// By slot, all that lead to an outermost frame.
@@ -83,18 +116,19 @@ impl<'a> Unwinder<'a> {
         self.program.binary_at(address.checked_sub(1)?)?;
         let rule = self.rule(address - 1)?;
         let callee = self.target(address, Branch::Call);
-        let found = |caller, sp, is_named| Return {
+        let found = |caller, sp, is_named, is_linked| Return {
             address,
             rule: rule.clone(),
             callee,
             caller,
             sp,
             is_named,
+            is_linked,
             inner: None,
         };
         let (low, high) = (slot + RETURN_DEPTH.start(), slot + RETURN_DEPTH.end());
         if rule.is_outermost() {
-            return Some(found(None, low..=high, false));
+            return Some(found(None, low..=high, false, false));
         }
         let (size, depth) = (rule.frame_bytes()?, rule.return_depth()?);
         let slots = (low + size.start()).checked_sub(depth)?..=high + size.end() - depth;
@@ -108,6 +142,6 @@ impl<'a> Unwinder<'a> {
             callers.min_by_key(|&(&at, caller)| (Some(at) != linked, caller.callee.is_none()))?;
         let cfa = caller + depth;
         let sp = cfa.saturating_sub(*size.end()).max(low)..=(cfa - size.start()).min(high);
-        Some(found(Some(caller), sp, named.is_some()))
+        Some(found(Some(caller), sp, named.is_some(), Some(caller) == linked))
     }
 }
