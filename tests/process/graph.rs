@@ -273,7 +273,14 @@ fn names_the_locals_of_a_running_thread_and_of_a_moved_vector() {
         let rows = dominators(&run, "running");
         let held = |path| retained(&rows, &format!("containers::{path}"));
         let tree = || run.text(&["dominators", "--at", "running", "--top", "0"]);
-        assert_eq!(held("busy::work"), Some(10 * 1024), "{build:?}\n{}", tree());
+        if AARCH64 && build != Build::Dev {
+            // `spin` calls nothing, so the stack does not tell that `busy` has gone on to it.
+            // It also has the thread's closure.
+            let scanned = retained(&rows, "stack of thread busy").unwrap_or(0);
+            assert!((10 * 1024..11 * 1024).contains(&scanned), "{build:?}\n{}", tree());
+        } else {
+            assert_eq!(held("busy::work"), Some(10 * 1024), "{build:?}\n{}", tree());
+        }
         assert_eq!(
             ["running::given", "running::taken"].map(held),
             [None, Some(3333)],
@@ -327,6 +334,21 @@ fn walks_collected_objects_and_containers_with_their_own_allocator() {
     assert_eq!(site["function"], "gc_arena::context::Context::allocate");
     let refusal = run.cli(&["types", "--inside", "arena"]).stderr;
     assert!(String::from_utf8_lossy(&refusal).contains("no crate `arena`"));
+}
+
+#[test]
+fn walks_a_type_whose_fields_the_compiler_has_left_out() {
+    for build in [Build::Dev, Build::Debug, Build::Lto] {
+        let run = Program::new("containers", build).arg("nested").run();
+        let rows = dominators(&run, "nested");
+        let held = |path| retained(&rows, &format!("containers::nested::{path}"));
+        assert_eq!(held("NESTED.batch"), Some(32 + 10 * 1024), "{build:?} {rows:#?}");
+        // Link-time optimisation keeps one description of each type, which may be the hollow one.
+        let is_scanned = !Heap(run.labelled("nested")).graph().unknown_layouts.is_empty();
+        assert!(!is_scanned || build != Build::Dev);
+        let bodies = (!is_scanned).then_some(10_000);
+        assert_eq!(held("NESTED.batch.value[*].body"), bodies, "{build:?} {rows:#?}");
+    }
 }
 
 #[test]

@@ -388,7 +388,8 @@ fn running() {
 
     let (started, done) = (AtomicBool::new(false), AtomicBool::new(false));
     thread::scope(|scope| {
-        scope.spawn(|| busy(&started, &done));
+        let builder = thread::Builder::new().name("busy".into());
+        builder.spawn_scoped(scope, || busy(&started, &done)).unwrap();
         while !started.load(Relaxed) {
             thread::yield_now();
         }
@@ -414,6 +415,29 @@ fn growing() {
     black_box(&map);
 }
 
+/// The compiler takes this for a type without end, and leaves out the fields of the inner one.
+struct Nest<T> {
+    value: T,
+    batch: Option<Box<Nest<Vec<Item>>>>,
+}
+
+/// A module has a unit of debug info to itself, in which the inner type comes first.
+mod batches {
+    use super::*;
+
+    #[inline(never)]
+    pub fn batch() -> Box<Nest<Vec<Item>>> {
+        Box::new(Nest { value: items(10), batch: None })
+    }
+}
+
+fn nested() {
+    static NESTED: OnceLock<Nest<Item>> = OnceLock::new();
+    let fill = || NESTED.get_or_init(|| Nest { value: item(), batch: Some(batches::batch()) });
+    black_box(thread::spawn(fill).join().unwrap());
+    heapsight::snapshot("nested").unwrap();
+}
+
 /// The heap is at its peak as this returns.
 #[inline(never)]
 fn peak() {
@@ -427,6 +451,7 @@ fn main() {
         Some("current-thread") => return parked(Builder::new_current_thread()),
         Some("running") => return running(),
         Some("growing") => return growing(),
+        Some("nested") => return nested(),
         Some("peak") => return peak(),
         _ => {}
     }

@@ -33,7 +33,14 @@ pub struct DebugInfo {
     find_split: FindSplit,
     /// For each unit of `list`: itself, or the split unit that it stands for.
     units: Vec<OnceCell<Option<&'static Unit>>>,
-    code: OnceCell<AddressMap<usize>>,
+    code: OnceCell<Code>,
+}
+
+/// Which unit has which addresses.
+struct Code {
+    ranges: AddressMap<usize>,
+    /// The starts of the ranges that are empty.
+    points: Vec<(u64, usize)>,
 }
 
 impl DebugInfo {
@@ -56,11 +63,23 @@ impl DebugInfo {
 
     /// The unit whose code has this address.
     pub fn unit_at(&self, address: u64) -> Option<&'static Unit> {
-        self.unit(*self.code.get_or_init(|| self.map_code()).get(address)?)
+        self.unit(*self.code.get_or_init(|| self.map_code()).ranges.get(address)?)
+    }
+
+    /// The units that may describe the static at this address, the likeliest first. For aarch64, LLVM
+    /// merges the statics of several units. It gives their range to one, and ends the others' at its start.
+    pub fn units_with_data_at(&self, address: u64) -> impl Iterator<Item = &'static Unit> {
+        let Code { ranges, points } = self.code.get_or_init(|| self.map_code());
+        let indices = ranges.entry(address).into_iter().flat_map(move |&(range, own)| {
+            let merged = points.iter().filter(move |(at, _)| *at == range.begin);
+            let before = ranges.get(range.begin - 1).copied();
+            [own].into_iter().chain(merged.map(|&(_, index)| index)).chain(before)
+        });
+        indices.filter_map(|index| self.unit(index))
     }
 
     /// Reads `.debug_aranges`, and opens only the units of the object files that it leaves out.
-    fn map_code(&self) -> AddressMap<usize> {
+    fn map_code(&self) -> Code {
         let mut code = Vec::new();
         // The units of one object file share their abbreviations. Most of them only lend functions
         // for inlining, so one that is left out beside a listed one has no code.
@@ -80,7 +99,9 @@ impl DebugInfo {
             let ranges = self.list.get(index).and_then(|unit| unit.raw().unit_ranges().ok());
             code.extend(ranges.unwrap_or_default().map_while(Result::ok).map(|at| (at, index)));
         }
-        AddressMap::new(code)
+        let empty = code.iter().filter(|(range, _)| range.begin == range.end && range.begin > 1);
+        let points = empty.map(|&(range, index)| (range.begin, index)).collect();
+        Code { ranges: AddressMap::new(code), points }
     }
 }
 
@@ -97,8 +118,11 @@ impl<T> AddressMap<T> {
     }
 
     fn get(&self, address: u64) -> Option<&T> {
+        self.entry(address).map(|(_, value)| value)
+    }
+
+    fn entry(&self, address: u64) -> Option<&(gimli::Range, T)> {
         let after = self.0.partition_point(|(range, _)| range.begin <= address);
-        let (range, value) = &self.0[after.checked_sub(1)?];
-        (address < range.end).then_some(value)
+        self.0[..after].last().filter(|(range, _)| address < range.end)
     }
 }

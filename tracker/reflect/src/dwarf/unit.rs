@@ -97,6 +97,17 @@ impl Unit {
         Some((Path::new(root), codegen_unit.split('.').next()?))
     }
 
+    pub fn is_of_same_crate(&'static self, other: &'static Self) -> bool {
+        let root = |unit: &'static Self| (unit.folder(), unit.krate().map(|(root, _)| root));
+        root(self) == root(other)
+    }
+
+    /// All the units of its section, and so only itself if it is split.
+    pub fn neighbours(&self) -> impl Iterator<Item = &'static Self> + use<> {
+        let list = self.list;
+        (0..list.len()).filter_map(|index| list.get(index))
+    }
+
     /// Whether it was compiled with `debug = true`, as far as its kinds of entries tell.
     pub fn has_types(&self) -> bool {
         self.kinds().any(|kind| matches!(kind.tag(), dw::DW_TAG_base_type | dw::DW_TAG_member))

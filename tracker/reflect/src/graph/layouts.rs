@@ -19,9 +19,10 @@ pub fn describe_layouts(
     let Snapshot { profile, blocks, .. } = snapshot;
     let mut sites = vec![None::<SiteId>; profile.types.len()];
     blocks.types.iter().zip(&blocks.sites).for_each(|(ty, &site)| sites[ty.index()] = Some(site));
+    let types = Box::leak(Box::default());
     let mut layouts = Layouts {
-        catalogs: Catalogs::new(program),
-        types: Box::leak(Box::default()),
+        catalogs: Catalogs::new(program, types),
+        types,
         all: Vec::new(),
         ids: FxHashMap::default(),
     };
@@ -96,7 +97,7 @@ impl Layouts<'_> {
             Shape::Pointer(_) => (Kind::Pointer, Vec::new()),
             Shape::Array { element, .. } => (Kind::Array, vec![self.part("", element)]),
             Shape::Struct => self.structure(ty),
-            Shape::Union => (Kind::Opaque, Vec::new()),
+            Shape::Union | Shape::Hollow => (Kind::Opaque, Vec::new()),
             Shape::Enum { tag } => {
                 let size = tag.map_or(0, |tag| tag.ty().size);
                 let mut parts = vec![self.tag(tag.map_or(0, |tag| tag.offset), size)];

@@ -80,9 +80,10 @@ impl Plan {
 
 impl<'a> Planner<'a> {
     pub fn new(program: &'a Program, names: TypeTable<'a>, frames: &'a mut Vec<Frame>) -> Self {
+        let types = Box::leak(Box::default());
         Self {
-            types: Box::leak(Box::default()),
-            catalogs: Catalogs::new(program),
+            types,
+            catalogs: Catalogs::new(program, types),
             names,
             steps: Steps::default(),
             openers: FxHashMap::default(),

@@ -69,7 +69,7 @@ impl Walk<'_> {
                         Some(id),
                         |walk, crate_name| {
                             *types.entry(symbol.address).or_insert_with(|| {
-                                let catalogs = &mut walk.planner.catalogs;
+                                let catalogs = &walk.planner.catalogs;
                                 let die = (binary.level() == Level::Full).then(|| {
                                     catalogs.type_of_thread_local(
                                         binary,

@@ -159,7 +159,7 @@ pub fn find(ty: Ty) -> Option<Rule> {
         Shape::Array { .. } => vec::array,
         Shape::Enum { .. } if coroutine::is_coroutine(ty) => coroutine::coroutine,
         Shape::Enum { .. } => enums::active_variant,
-        Shape::Union | Shape::Plain => |_, _, _| None,
+        Shape::Union | Shape::Hollow | Shape::Plain => |_, _, _| None,
     })
 }
 

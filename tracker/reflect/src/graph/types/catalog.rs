@@ -1,12 +1,13 @@
 //! Finds the entries of statics, thread-locals, vtables and types. It reads as few units as it can.
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 use std::{iter, ptr};
 
 use gimli::{Operation, UnitOffset, constants as dw};
 use heapsight_format::{Level, Location, Site, Type};
 use rustc_hash::FxHashMap;
 
+use super::Types;
 use crate::Program;
 use crate::dwarf::{Die, Entry, Unit, Value};
 use crate::names::spell;
@@ -17,8 +18,12 @@ const FRAMES_SEARCHED: usize = 16;
 
 pub struct Catalogs<'a> {
     program: &'a Program,
-    units: FxHashMap<*const Unit, &'static Catalog>,
+    units: &'static ByUnit,
 }
+
+/// The catalogs that have been read.
+#[derive(Default)]
+pub(super) struct ByUnit(RefCell<FxHashMap<*const Unit, &'static Catalog>>);
 
 /// What one pass over a unit finds outside its functions.
 #[derive(Default)]
@@ -33,8 +38,8 @@ struct Catalog {
 }
 
 impl<'a> Catalogs<'a> {
-    pub fn new(program: &'a Program) -> Self {
-        Self { program, units: FxHashMap::default() }
+    pub fn new(program: &'a Program, types: &'static Types) -> Self {
+        Self { program, units: &types.catalogs }
     }
 
     /// The unit that has the code or the data at an address of the process, if it describes types.
@@ -63,15 +68,18 @@ impl<'a> Catalogs<'a> {
     }
 
     /// The type of the static or the vtable at an address of the process.
-    pub fn type_at(&mut self, address: u64) -> Option<Die> {
-        let unit = self.unit_at(address)?;
-        let variable = *self.of(unit).statics.get(&(address - unit.bias()))?;
-        unit.die(variable).reference(dw::DW_AT_type)
+    pub fn type_at(&self, address: u64) -> Option<Die> {
+        let binary = self.program.binary_at(address)?;
+        let address = address - binary.bias;
+        let units = binary.debug_info()?.units_with_data_at(address);
+        units.filter(|unit| unit.has_types()).find_map(|unit| {
+            unit.die(*self.units.of(unit).statics.get(&address)?).reference(dw::DW_AT_type)
+        })
     }
 
     /// Goes by the symbol, because the linker gives offset 0 to the thread-locals that it discards.
     pub fn type_of_thread_local(
-        &mut self,
+        &self,
         binary: &Binary,
         symbol: &str,
         crate_name: &str,
@@ -86,7 +94,8 @@ impl<'a> Catalogs<'a> {
         let others = debug_info.units().filter(|unit| !is_own(unit) && !is_other_package(unit));
         let units = debug_info.units().filter(is_own).chain(others);
         units.filter(|unit| unit.has_statics()).find_map(|unit| {
-            let mut variables = self.of(unit).thread_locals.iter().map(|&offset| unit.die(offset));
+            let mut variables =
+                self.units.of(unit).thread_locals.iter().map(|&offset| unit.die(offset));
             let is_it = |die: &Die| {
                 die.string(dw::DW_AT_linkage_name).is_some_and(|name| symbol.starts_with(name))
             };
@@ -96,22 +105,22 @@ impl<'a> Catalogs<'a> {
 
     /// A type that one of `units` uses, by its name without module or arguments and by a test.
     pub fn find_type(
-        &mut self,
+        &self,
         units: &[&'static Unit],
         base_name: &str,
         test: impl Fn(Die) -> bool,
     ) -> Option<Die> {
-        let search = |catalogs: &mut Self, unit| {
-            catalogs.of(unit).types_named(unit, base_name).iter().copied().find(|&die| test(die))
+        let search = |unit| {
+            self.units.of(unit).types_named(unit, base_name).iter().copied().find(|&die| test(die))
         };
-        units.iter().find_map(|unit| search(self, unit)).or_else(|| {
-            let linked = units.iter().find(|unit| self.of(unit).refers_elsewhere)?;
-            self.binary_of(linked)?.debug_info()?.units().find_map(|unit| search(self, unit))
+        units.iter().copied().find_map(search).or_else(|| {
+            let linked = units.iter().find(|unit| self.units.of(unit).refers_elsewhere)?;
+            self.binary_of(linked)?.debug_info()?.units().find_map(search)
         })
     }
 
     /// The type of this name that the innermost frames of a site's stack use.
-    pub fn type_at_site(&mut self, ty: &Type, site: &Site, locations: &[Location]) -> Option<Die> {
+    pub fn type_at_site(&self, ty: &Type, site: &Site, locations: &[Location]) -> Option<Die> {
         if !ty.known || self.program.level() < Level::Full {
             return None;
         }
@@ -127,20 +136,31 @@ impl<'a> Catalogs<'a> {
     /// A type that a function works on. If the function only passes it on, it is described in
     /// another unit of the same crate.
     pub fn find_type_near(
-        &mut self,
+        &self,
         function: Die,
         base_name: &str,
         test: impl Fn(Die) -> bool,
     ) -> Option<Die> {
         let own = function.unit;
-        let root = |unit: &'static Unit| (unit.folder(), unit.krate().map(|(root, _)| root));
         let siblings =
-            self.binary_of(own)?.debug_info()?.units().filter(|unit| root(unit) == root(own));
+            self.binary_of(own)?.debug_info()?.units().filter(|unit| own.is_of_same_crate(unit));
         iter::once(own).chain(siblings).find_map(|unit| self.find_type(&[unit], base_name, &test))
     }
+}
 
-    fn of(&mut self, unit: &'static Unit) -> &'static Catalog {
-        self.units.entry(ptr::from_ref(unit)).or_insert_with(|| {
+impl ByUnit {
+    /// The other entries for the same type in the units of its crate.
+    pub fn namesakes(&self, die: Die) -> impl Iterator<Item = Die> {
+        let (name, full_name) = (die.name().unwrap_or_default(), die.qualified_name());
+        let units = die.unit.neighbours().filter(move |unit| die.unit.is_of_same_crate(unit));
+        let types = units.flat_map(|unit| self.of(unit).types_named(unit, base_name(name)));
+        types
+            .copied()
+            .filter(move |other| other.name() == Some(name) && other.qualified_name() == full_name)
+    }
+
+    fn of(&self, unit: &'static Unit) -> &'static Catalog {
+        self.0.borrow_mut().entry(ptr::from_ref(unit)).or_insert_with(|| {
             let catalog = Box::leak(Box::<Catalog>::default());
             // What was read before an error is still right.
             _ = catalog.read(unit);

@@ -40,6 +40,9 @@ pub enum Shape {
     },
     Struct,
     Union,
+    /// A generic type whose members the compiler has left out. It does so where it meets `A<F<T>>` inside
+    /// `A<T>`, for fear of types without end. Rust 1.88 does it to most recursive types.
+    Hollow,
     /// An enum with one possible variant has no tag.
     Enum {
         tag: Option<Member>,
@@ -58,11 +61,25 @@ pub struct Member {
 }
 
 #[derive(Default)]
-pub struct Types(RefCell<FxHashMap<Die, Ty>>);
+pub struct Types {
+    known: RefCell<FxHashMap<Die, Ty>>,
+    catalogs: catalog::ByUnit,
+}
 
 impl Types {
     pub fn get(&'static self, die: Die) -> Ty {
-        self.0.borrow_mut().entry(die).or_insert_with(|| Box::leak(Box::new(read::read(die, self))))
+        self.known.borrow_mut().entry(die).or_insert_with(|| Box::leak(Box::new(self.read(die))))
+    }
+
+    /// A type that is hollow in one unit is often whole in another, which came to it by another way.
+    fn read(&'static self, die: Die) -> Type {
+        let is_hollow = |ty: &Type| matches!(ty.shape, Shape::Hollow);
+        let ty = read::read(die, self);
+        if !is_hollow(&ty) {
+            return ty;
+        }
+        let mut others = self.catalogs.namesakes(die).map(|other| read::read(other, self));
+        others.find(|other| other.size == ty.size && !is_hollow(other)).unwrap_or(ty)
     }
 }
 
@@ -94,7 +111,7 @@ impl Type {
         *self.has_pointers.get_or_init(|| match self.shape {
             _ if self.size < 8 => false,
             Shape::Plain => false,
-            Shape::Pointer(_) => true,
+            Shape::Pointer(_) | Shape::Hollow => true,
             Shape::Array { element, .. } => element.ty().has_pointers(),
             _ if self.is_atomic_word() || self.hides_pointers() => true,
             _ => self.members.iter().any(|part| part.ty().has_pointers()),

@@ -52,6 +52,11 @@ fn fill(ty: &mut Type, types: &'static Types) -> Option<()> {
                     _ => break,
                 }
             }
+            // A variant may have a size and no fields too, but its name has no arguments.
+            let is_enum = matches!(ty.shape, Shape::Enum { .. });
+            if ty.members.is_empty() && ty.size > 0 && !is_enum && ty.name.contains('<') {
+                ty.shape = Shape::Hollow;
+            }
         }
         _ => {}
     }
