@@ -47,6 +47,18 @@ unsafe extern "C" fn signal(signal: c_int, new: libc::sighandler_t) -> libc::sig
     }
 }
 
+/// musl's own goes past the `sigaction` above, and cannot be linked beside this one.
+#[cfg(all(target_env = "musl", target_feature = "crt-static"))]
+#[unsafe(no_mangle)]
+unsafe extern "C" fn signal(signal: c_int, new: libc::sighandler_t) -> libc::sighandler_t {
+    // SAFETY: an action is plain numbers, and the handler is the caller's to answer for.
+    unsafe {
+        let mut old: libc::sigaction = std::mem::zeroed();
+        let new = libc::sigaction { sa_sigaction: new, sa_flags: libc::SA_RESTART, ..old };
+        if sigaction(signal, &new, &mut old) == 0 { old.sa_sigaction } else { libc::SIG_ERR }
+    }
+}
+
 #[unsafe(no_mangle)]
 unsafe extern "C" fn unshare(flags: c_int) -> c_int {
     // SAFETY: the contract is the caller's own.
