@@ -1,6 +1,6 @@
 //! Chooses the path for the target: the fast one, or `portable`, which is also `inert` where it can only
-//! pass allocations on. Notes the compiler, target and profile, so that a comparison can say when two runs
-//! differ in them.
+//! pass allocations on, and `outdated` where it can only ask for a newer compiler. Notes the compiler,
+//! target and profile, so that a comparison can say when two runs differ in them.
 
 use std::env::var;
 use std::path::Path;
@@ -8,12 +8,16 @@ use std::process::Command;
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
-    println!("cargo::rustc-check-cfg=cfg(portable, inert)");
+    println!("cargo::rustc-check-cfg=cfg(portable, inert, outdated)");
     let compiler = compiler().unwrap_or_default();
     if !has_fast_path() || var("CARGO_FEATURE_PORTABLE").is_ok() {
         println!("cargo::rustc-cfg=portable");
-        if !can_track(&compiler) {
+        let is_outdated = is_outdated(&compiler);
+        // Before Rust 1.93, MinGW's targets allocate for each thread-local, so the tracker cannot even start.
+        if !can_track() || is_outdated && target_is("ENV", &["gnu"]) {
             println!("cargo::rustc-cfg=inert");
+        } else if is_outdated {
+            println!("cargo::rustc-cfg=outdated");
         }
     }
     println!("cargo::rustc-env=HEAPSIGHT_COMPILER={compiler}");
@@ -28,13 +32,18 @@ fn has_fast_path() -> bool {
         && target_is("POINTER_WIDTH", &["64"])
 }
 
-/// The portable path needs thread-locals that an allocator may use, which Rust 1.93 promises. The Unixes
-/// that are left out emulate them, and drop them too early.
-fn can_track(compiler: &str) -> bool {
-    let minor = compiler.split('.').nth(1).and_then(|minor| minor.parse::<u32>().ok());
-    minor.is_none_or(|minor| minor >= 93)
-        && target_is("OS", &["linux", "macos", "ios", "windows", "freebsd", "netbsd"])
+/// The Unixes that are left out emulate thread-locals, and drop them too early.
+fn can_track() -> bool {
+    target_is("OS", &["linux", "macos", "ios", "windows", "freebsd", "netbsd"])
         && !target_is("ENV", &["ohos"])
+}
+
+/// The portable path gives a thread-local a destructor from inside the allocator. Before Rust 1.93 that may
+/// abort, unless glibc keeps the list of destructors.
+fn is_outdated(compiler: &str) -> bool {
+    let minor = compiler.split('.').nth(1).and_then(|minor| minor.parse::<u32>().ok());
+    let has_glibc = target_is("OS", &["linux"]) && target_is("ENV", &["gnu"]);
+    minor.is_some_and(|minor| minor < 93) && !has_glibc
 }
 
 fn target_is(key: &str, values: &[&str]) -> bool {

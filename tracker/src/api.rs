@@ -67,7 +67,7 @@ fn request_profile() -> Result<(Header, Profile), Error> {
 }
 
 pub(crate) fn tracked_process() -> Result<&'static Process, Error> {
-    if !sys::CAN_TRACK {
+    if !sys::CAN_TRACK || cfg!(outdated) {
         return Err(Error::Unsupported);
     }
     let process = schedule::installed().ok_or(Error::NotInstalled)?;
@@ -141,7 +141,8 @@ pub enum Error {
     NotInstalled,
     /// By `HEAPSIGHT=off`, or because the tracker ran out of memory and said so.
     Off,
-    /// Nothing is tracked on this target, or not with this compiler. Off Linux it takes Rust 1.93.
+    /// Nothing is tracked on this target, or not with this compiler. The portable path takes Rust 1.93,
+    /// except with glibc.
     Unsupported,
     /// With the cause, such as a full disk.
     Failed(String),

@@ -45,8 +45,9 @@ fn set_up(choices: &Choices, wraps_system: bool) -> &'static Setup {
     static CLAIMED: AtomicBool = AtomicBool::new(false);
 
     let executable = Executable::current(choices.in_test);
-    let (settings, complaints) =
+    let (mut settings, complaints) =
         Settings::read(sys::process::variable, choices, executable.build.is_test);
+    let is_refused = cfg!(outdated) && std::mem::take(&mut settings.on);
     if settings.on {
         time::start();
         unwind::prepare();
@@ -56,6 +57,9 @@ fn set_up(choices: &Choices, wraps_system: bool) -> &'static Setup {
     }
     let setup = SETUP.get_or_init(|| Box::new(Setup { settings, executable }));
     stderr::remember();
+    if is_refused && !CLAIMED.swap(true, Relaxed) {
+        stderr::say(format_args!("nothing is tracked: on this target it takes Rust 1.93 or later"));
+    }
     if setup.settings.on && !CLAIMED.swap(true, Relaxed) {
         complaints.iter().for_each(|complaint| stderr::say(format_args!("{complaint}")));
         sys::process::in_forked_child(on_fork);
