@@ -38,10 +38,13 @@ fn an_empty_main_and_an_idle_runtime_leak_nothing() {
     let assert_none =
         |run: &Run, at| assert_eq!(run.rows(&["leaks", "--at", at]), [(); 0].map(Value::from));
     for build in [Build::Dev, Build::Debug, Build::Release] {
-        assert_none(&Program::new("empty", build).run(), "last");
         let run = scenario("idle", build).run();
         assert_none(&run, "idle");
         assert_none(&run, "last");
+        // With Rust 1.88 not even std allocates, and so tracking never starts.
+        if !run.labelled("idle").header.run.build.compiler.starts_with("rustc 1.88") {
+            assert_none(&Program::new("empty", build).run(), "last");
+        }
     }
 }
 

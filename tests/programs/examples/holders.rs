@@ -40,7 +40,7 @@ fn leaks() {
         KEPT_PEER.get_or_init(|| ring(2));
         (0..10).for_each(|_| drop(black_box(family())));
         (1..=3).for_each(|length| drop(black_box(ring(length))));
-        std::mem::forget(black_box(vec![String::with_capacity(700), String::with_capacity(300)]));
+        std::mem::forget(black_box(Vec::from_iter([700, 300].map(String::with_capacity))));
         std::mem::forget(black_box(Arc::new([7u16; 500])));
     })
     .join()

@@ -62,6 +62,8 @@ fn a_realloc_is_a_new_block() {
     let ((), usage) = measure(|| {
         older.reserve_exact(100);
         older.reserve_exact(300);
+        // A 32-bit system may grant any size that can be asked for.
+        #[cfg(target_pointer_width = "64")]
         assert!(older.try_reserve_exact(1 << 60).is_err());
         older.shrink_to(50);
     });
