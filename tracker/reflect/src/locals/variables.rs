@@ -46,13 +46,14 @@ impl Activation {
         let body = unit.body_at(address)?;
         let scopes: Vec<_> = body.scopes_at(address).collect();
         let frame_base = scopes.first()?.die.entry()?.attr_value(dw::DW_AT_frame_base);
+        let at = Point { binary, function: scopes[0], address };
         let calls = symbolizer.calls(address);
         let functions = scopes.chunk_by(|_, inner| !inner.is_function()).rev().filter_map(|open| {
             let frame = calls.iter().find(|call| call.die == Some(open[0].die))?.frame.clone();
             let is_own = crates_of(&frame.function).first().is_some_and(|name| is_own_crate(name));
-            let at = Point { binary, function: scopes[0], inlined: open[0], address };
             let open = if is_own { &[] } else { open };
             let variables = open.iter().rev().flat_map(|scope| declared(scope, at, false));
+            let variables = variables.chain(open.first().and_then(|call| passed_future(call, at)));
             let innermost = open.last().filter(|_| with_closed);
             let closed = innermost.map(|scope| closed(body, scope, at)).unwrap_or_default();
             Some(Function { frame, variables: variables.collect(), closed })
@@ -67,8 +68,6 @@ impl Activation {
 struct Point<'a> {
     binary: &'a Binary,
     function: &'a Scope,
-    /// The call whose variables are read, which may be the function itself.
-    inlined: &'a Scope,
     address: u64,
 }
 
@@ -88,9 +87,7 @@ fn declared(scope: &Scope, at: Point, closed: bool) -> impl Iterator<Item = Vari
         let locations = match entry.attr_value(dw::DW_AT_location) {
             Some(value) => locations(die, value, at.address, closed)?,
             None if entry.tag() == dw::DW_TAG_variable => {
-                // A function may have several such calls, as `block_on` has one for each scheduler.
-                let within = |scope| pinned::location(at.binary, scope, type_die);
-                vec![within(at.function).or_else(|| within(at.inlined))?]
+                vec![pinned::location(at.binary, at.function, type_die)?]
             }
             None => return None,
         };
@@ -98,6 +95,26 @@ fn declared(scope: &Scope, at: Point, closed: bool) -> impl Iterator<Item = Vari
             matches!(type_die.entry()?.tag(), dw::DW_TAG_base_type | dw::DW_TAG_enumeration_type);
         let encoding = die.unit.raw().encoding();
         (!plain).then(|| Variable { name: die.name(), type_die, locations, encoding })
+    })
+}
+
+/// An inlined call may lose all its entries for the future that it is passed and pins. And its function
+/// may have several such calls, as `block_on` has one for each scheduler, each with a slot of its own.
+fn passed_future(call: &Scope, at: Point) -> Option<Variable> {
+    let origin =
+        call.die.unit.reference(call.die.entry()?.attr_value(dw::DW_AT_abstract_origin)?)?;
+    let before_scopes = origin.children().take_while(|(_, entry)| !entry.has_children());
+    let mut parameters =
+        before_scopes.filter(|(_, entry)| entry.tag() == dw::DW_TAG_formal_parameter);
+    parameters.find_map(|(die, _)| {
+        let type_die = die.reference(dw::DW_AT_type)?;
+        let locations = vec![pinned::location(at.binary, call, type_die)?];
+        Some(Variable {
+            name: die.name(),
+            type_die,
+            locations,
+            encoding: die.unit.raw().encoding(),
+        })
     })
 }
 
