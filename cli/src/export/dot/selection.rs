@@ -77,7 +77,7 @@ impl Selection {
                     ((type_id, None), 4 * most_siblings),
                 ];
                 let is_full = limits.iter().any(|(key, most)| counts.get(key) >= Some(most));
-                if is_full || self.is_shown[node as usize] {
+                if is_full {
                     continue;
                 }
                 limits.iter().for_each(|&(key, _)| *counts.entry(key).or_default() += 1);
@@ -85,7 +85,15 @@ impl Selection {
             self.is_shown[node as usize] = true;
             left -= 1;
             let targets = objects.links(node).map(|link| link.target);
-            candidates.extend(targets.filter(|&t| self.parents[t as usize] == node).map(weighed));
+            let children = targets.filter(|&target| self.parents[target as usize] == node);
+            // Of a large map's children, few could ever be drawn.
+            let mut ranked =
+                Vec::from_iter(children.map(|it| (blocks.types[it as usize], weighed(it))));
+            ranked.sort_unstable();
+            ranked.dedup();
+            for alike in ranked.chunk_by(|a, b| a.0 == b.0) {
+                candidates.extend(alike.iter().rev().take(most_siblings).map(|child| child.1));
+            }
         }
     }
 
