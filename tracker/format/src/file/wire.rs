@@ -39,6 +39,7 @@ impl Wire for u64 {
     }
 }
 
+#[inline]
 fn split_number(input: &[u8]) -> Taken<(u64, &[u8])> {
     let mut value = 0;
     for (index, &byte) in input.iter().enumerate() {

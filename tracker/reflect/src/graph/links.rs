@@ -11,6 +11,7 @@ use super::link_log::LinkLog;
 
 /// How far up its holders a claimant is checked for lying below the block that it claims.
 const ANCESTORS: usize = 64;
+const BATCH: usize = 1024;
 
 pub struct Links {
     /// For each block, the link that reached it first or took it over.
@@ -216,18 +217,24 @@ impl Links {
             room[block.index()] = count.strong.clamp(1, u32::MAX.into()) as u32;
         }
         let is_sure = |claim: Claim| claim.kind() == Kind::Shared && claim.has_rank(Rank::Certain);
-        let mut count = |claim: Claim, target: usize| {
-            if is_sure(claim) || claim.kind() == Kind::Waker {
-                room[target] = room[target].saturating_sub(1);
-            }
-        };
+        let is_counted = |claim: Claim| is_sure(claim) || claim.kind() == Kind::Waker;
+        let mut count = |block: usize| room[block] = room[block].saturating_sub(1);
         for block in 0..self.holders.len() {
             if self.is_void(block) {
                 self.holders[block] = Claim::NONE;
+            } else if is_counted(self.holders[block]) {
+                count(block);
             }
-            count(self.holders[block], block);
         }
-        self.others().for_each(|(claim, target)| count(claim, target.index()));
+        // In batches, or unpacking would keep the cache misses from overlapping.
+        let mut batch = Vec::new();
+        for (_, target) in self.others().filter(|&(claim, _)| is_counted(claim)) {
+            batch.push(target.index());
+            if batch.len() == BATCH {
+                batch.drain(..).for_each(&mut count);
+            }
+        }
+        batch.into_iter().for_each(count);
 
         let (holders, mut standing) =
             (take(&mut self.holders), BySource::new(unknown as usize + 1));

@@ -56,7 +56,7 @@ impl Walk<'_> {
         for &(id, _) in targets.iter() {
             black_box(self.heap.block(id));
             black_box((self.block_types[id.index()], self.links.warm(id)));
-            black_box((self.graph.lengths.get(id), self.graph.ref_counts.get(id)));
+            black_box(self.graph.lengths.get(id));
         }
     }
 }
