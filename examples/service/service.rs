@@ -12,7 +12,6 @@ use axum::{Json, Router};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tracing::info_span;
-#[cfg(feature = "heapsight")]
 use tracing_subscriber::prelude::*;
 
 #[cfg(feature = "heapsight")]
@@ -76,9 +75,12 @@ impl Product {
 }
 
 fn main() -> std::io::Result<()> {
-    let subscriber = tracing_subscriber::registry();
     #[cfg(feature = "heapsight")]
-    let subscriber = subscriber.with(heapsight::layer());
+    let layer = heapsight::layer();
+    // A registry with no layer at all never frees its spans.
+    #[cfg(not(feature = "heapsight"))]
+    let layer = tracing_subscriber::layer::Identity::new();
+    let subscriber = tracing_subscriber::registry().with(layer);
     tracing::subscriber::set_global_default(subscriber).expect("there is no other");
 
     let routes = Router::new().route("/products/{id}", get(product));
