@@ -3,60 +3,57 @@
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-/// The low bits of a key choose a set of entries. An entry is one word, so it is never torn: the value,
-/// and above it as much of the rest of the key as fits.
+/// The low bits of a key choose a set, and the rest are its tag.
 #[repr(align(64))]
 pub struct Cache<const SETS: usize, const WAYS: usize, const VALUE_BITS: u32>(
-    [[AtomicU64; WAYS]; SETS],
+    [Set<WAYS, VALUE_BITS>; SETS],
 );
+
+/// The last few values. An entry is one word, so it is never torn: the value, and above it as many of
+/// the low bits of its tag as fit.
+pub struct Set<const WAYS: usize, const VALUE_BITS: u32>([AtomicU64; WAYS]);
 
 impl<const SETS: usize, const WAYS: usize, const VALUE_BITS: u32> Cache<SETS, WAYS, VALUE_BITS> {
     pub const fn new() -> Self {
-        Self([const { [const { AtomicU64::new(0) }; WAYS] }; SETS])
+        Self([const { Set::new() }; SETS])
     }
 
-    /// Which entry matches cannot be predicted, so it is found without a branch: it alone has no bit of
-    /// its tag left, and is the smallest.
     #[inline(always)]
     pub fn get(&self, key: u64) -> Option<u32> {
-        let (set, tag) = self.place(key);
-        let (mut least, mut way) = (u64::MAX, 0);
-        while way < WAYS {
-            least = least.min(set[way].load(Acquire) ^ tag);
-            way += 1;
-        }
-        if least >> VALUE_BITS == 0 { Some(least as u32) } else { None }
-    }
-
-    /// Faster than `get` while the cache is nearly empty, so that most keys are first in their sets.
-    #[inline(always)]
-    pub fn get_likely(&self, key: u64) -> Option<u32> {
-        let (set, tag) = self.place(key);
-        let first = set[0].load(Acquire) ^ tag;
-        if first >> VALUE_BITS == 0 { Some(first as u32) } else { self.get_unlikely(key) }
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn get_unlikely(&self, key: u64) -> Option<u32> {
-        self.get(key)
+        self.0[key as usize % SETS].get(key / SETS as u64)
     }
 
     pub fn insert(&self, key: u64, value: u32) {
-        let (set, tag) = self.place(key);
-        (1..WAYS).rev().for_each(|way| set[way].store(set[way - 1].load(Relaxed), Release));
-        set[0].store(tag | u64::from(value), Release);
+        self.0[key as usize % SETS].insert(key / SETS as u64, value);
     }
 
     /// Forgets the key, and those that share its set.
     #[cfg(feature = "tracing")]
     pub fn clear_set(&self, key: u64) {
-        self.place(key).0.iter().for_each(|entry| entry.store(0, Release));
+        self.0[key as usize % SETS].0.iter().for_each(|entry| entry.store(0, Release));
+    }
+}
+
+impl<const WAYS: usize, const VALUE_BITS: u32> Set<WAYS, VALUE_BITS> {
+    pub const fn new() -> Self {
+        Self([const { AtomicU64::new(0) }; WAYS])
     }
 
+    /// Which entry matches cannot be predicted, so it is found without a branch: it alone has no bit of
+    /// its tag left, and is the smallest.
     #[inline(always)]
-    fn place(&self, key: u64) -> (&[AtomicU64; WAYS], u64) {
-        (&self.0[key as usize % SETS], (key / SETS as u64) << VALUE_BITS)
+    pub fn get(&self, tag: u64) -> Option<u32> {
+        let (mut least, mut way) = (u64::MAX, 0);
+        while way < WAYS {
+            least = least.min(self.0[way].load(Acquire) ^ tag << VALUE_BITS);
+            way += 1;
+        }
+        if least >> VALUE_BITS == 0 { Some(least as u32) } else { None }
+    }
+
+    pub fn insert(&self, tag: u64, value: u32) {
+        (1..WAYS).rev().for_each(|way| self.0[way].store(self.0[way - 1].load(Relaxed), Release));
+        self.0[0].store(tag << VALUE_BITS | u64::from(value), Release);
     }
 }
 

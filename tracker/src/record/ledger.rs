@@ -137,7 +137,7 @@ impl Amount {
 
     #[inline(always)]
     fn add(&self, size: u64) {
-        let [blocks, bytes] = self.get();
-        self.set([blocks + 1, bytes.wrapping_add(size)]);
+        self.blocks.store(self.blocks.load(Relaxed) + 1, Relaxed);
+        self.bytes.store(self.bytes.load(Relaxed).wrapping_add(size), Relaxed);
     }
 }

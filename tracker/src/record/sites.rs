@@ -1,22 +1,20 @@
 //! Gives each distinct stack a number.
 
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use heapsight_format::SiteId;
 use once_cell::race::OnceRef;
-use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::cache::Cache;
 use crate::hash::mix;
-use crate::mode;
+use crate::sys::arena;
 use crate::sys::plugins::{self, Code};
 use crate::sys::registers::Position;
 use crate::sys::stack::Bounds;
-use crate::sys::{Mutex, arena};
-use crate::unwind::Unwinder;
+use crate::unwind::{self, Unwinder};
 
-pub const SITE_BITS: u32 = 18;
+pub const SITE_BITS: u32 = unwind::ANSWER_BITS;
 pub const MAX_SITES: usize = 1 << SITE_BITS;
 const MAX_FRAMES: usize = 160;
 
@@ -25,9 +23,9 @@ const MAX_FRAMES: usize = 160;
 const FRAMES_BY_CROWDING: [(usize, usize); 4] =
     [(MAX_FRAMES, MAX_SITES / 2), (24, MAX_SITES / 4 * 3), (8, MAX_SITES - 4096), (0, MAX_SITES)];
 
-pub struct Site {
+pub struct Site<'a> {
     /// Return addresses as `plugins::mark` gives them, innermost first.
-    pub stack: &'static [u64],
+    pub stack: &'a [u64],
     pub cut: bool,
     pub setting: Setting,
 }
@@ -57,20 +55,17 @@ impl Setting {
 static SITES: [OnceRef<'static, Site>; MAX_SITES] = [const { OnceRef::new() }; MAX_SITES];
 static COUNT: AtomicUsize = AtomicUsize::new(0);
 
-type Shard = FxHashMap<u64, SiteId>;
-type SiteCache = Cache<{ 1 << 16 }, 4, SITE_BITS>;
-
-static BY_STACK: SiteCache = Cache::new();
-/// Recursion can make every stack a new one, and floods `BY_STACK`. This keeps even that off the locks.
-static BY_FOLDED_STACK: SiteCache = Cache::new();
-static SHARDS: [Mutex<Shard>; 64] = [const { Mutex::new(Shard::with_hasher(FxBuildHasher)) }; 64];
+/// An open table of the sites' numbers, each under the high bits of its hash. It is at most half full.
+static INDEX: [AtomicU64; 2 * MAX_SITES] = [const { AtomicU64::new(0) }; 2 * MAX_SITES];
+/// By the unwinder's hashes, of which a site may have many.
+static BY_STACK: Cache<{ 1 << 16 }, 4, SITE_BITS> = Cache::new();
 
 /// In the order of their ids.
-pub fn all() -> impl Iterator<Item = &'static Site> {
+pub fn all() -> impl Iterator<Item = &'static Site<'static>> {
     SITES.iter().map_while(OnceRef::get)
 }
 
-pub fn get(site: SiteId) -> Option<&'static Site> {
+pub fn get(site: SiteId) -> Option<&'static Site<'static>> {
     SITES.get(site.index())?.get()
 }
 
@@ -82,8 +77,7 @@ pub fn of(
     bounds: &Bounds,
     setting: Setting,
 ) -> Option<SiteId> {
-    let salt = setting.salt();
-    match unwinder.guess(from, bounds, move |hash| BY_STACK.get_likely(hash ^ salt)) {
+    match unwinder.guess(from, bounds, setting.salt(), |key| BY_STACK.get(key)) {
         Some(site) => Some(SiteId(site)),
         None => by_unwinding(unwinder, from, bounds, setting),
     }
@@ -102,10 +96,8 @@ fn by_unwinding(
         Some(site) => (SiteId(site), true),
         None => of_new_stack(unwinder, key, setting)?,
     };
-    if let Some(hash) = unwinder.teach(from, bounds)
-        && lasts
-    {
-        BY_STACK.insert(hash ^ salt, site.0);
+    if lasts && let Some(key) = unwinder.teach(from, bounds, salt, site.0) {
+        BY_STACK.insert(key, site.0);
     }
     Some(site)
 }
@@ -117,14 +109,7 @@ fn of_new_stack(unwinder: &Unwinder, key: u64, setting: Setting) -> Option<(Site
     let mut buffer = [0; MAX_FRAMES];
     let (stack, overflowed) = fold(unwinder.stack(), &mut buffer);
     stack.iter_mut().for_each(|pc| *pc = plugins::mark(*pc));
-    let stack = &*stack;
-    let cut = overflowed || unwinder.is_cut();
-    let folded_key = key_of(stack, cut, setting);
-    let site = BY_FOLDED_STACK.get(folded_key).map(SiteId).or_else(|| {
-        let site = mode::private(|| find_or_add(stack, cut, setting))?;
-        BY_FOLDED_STACK.insert(folded_key, site.0);
-        Some(site)
-    })?;
+    let site = find_or_add(Site { stack, cut: overflowed || unwinder.is_cut(), setting })?;
     let lasts = stack.iter().all(|&mark| matches!(plugins::code_at(mark), Code::Lasting(_)));
     if lasts {
         BY_STACK.insert(key, site.0);
@@ -155,28 +140,36 @@ fn fold(stack: impl Iterator<Item = u64>, kept: &mut [u64; MAX_FRAMES]) -> (&mut
     (&mut kept[..count], false)
 }
 
-fn key_of(stack: &[u64], cut: bool, setting: Setting) -> u64 {
-    stack.iter().copied().fold(mix(mix(1, setting.bits()), cut.into()), mix)
-}
-
-/// Waiting for a shard could deadlock in a signal handler or after a fork. A failed try makes a second
-/// site with the same stack, which reports merge.
-fn find_or_add(stack: &[u64], cut: bool, setting: Setting) -> Option<SiteId> {
+fn find_or_add(Site { stack, cut, setting }: Site) -> Option<SiteId> {
     FRAMES_BY_CROWDING.into_iter().find_map(|(frames, limit)| {
         let (stack, cut) = (&stack[..frames.min(stack.len())], cut || frames < stack.len());
         let setting = if frames == 0 { Setting { span: 0, ..setting } } else { setting };
-        let (key, add) = (key_of(stack, cut, setting), || append(stack, cut, setting, limit));
-        let Ok(mut shard) = SHARDS[(key >> 32) as usize % SHARDS.len()].try_lock() else {
-            return add();
-        };
-        shard.get(&key).copied().or_else(|| add().inspect(|&site| _ = shard.insert(key, site)))
+        look_up(&Site { stack, cut, setting }, limit)
     })
 }
 
-fn append(stack: &[u64], cut: bool, setting: Setting, limit: usize) -> Option<SiteId> {
+/// Adds the site if there are fewer than `limit`. Where two threads do so at once, one's stays unused.
+fn look_up(site: &Site, limit: usize) -> Option<SiteId> {
+    let hash = site.stack.iter().copied().fold(mix(site.setting.bits(), 2 + site.cut as u64), mix);
+    let (tag, mut added) = ((hash >> SITE_BITS | 1) << SITE_BITS, None);
+    for probe in 0.. {
+        let cell = &INDEX[(hash as usize % INDEX.len() + probe) % INDEX.len()];
+        if cell.load(Relaxed) == 0 {
+            let id = *added.insert(added.or_else(|| append(site, limit))?);
+            let _ = cell.compare_exchange(0, tag | u64::from(id.0), Release, Relaxed);
+        }
+        let id = cell.load(Acquire) ^ tag;
+        if id >> SITE_BITS == 0 {
+            return Some(SiteId(id as u32));
+        }
+    }
+    None
+}
+
+fn append(site: &Site, limit: usize) -> Option<SiteId> {
     let first_free = Some(COUNT.load(Relaxed)).filter(|&count| count < limit)?;
-    let stack = arena::slice(stack.len(), |index| stack[index])?;
-    let site = &*arena::value(Site { stack, cut, setting })?;
+    let stack = arena::slice(site.stack.len(), |index| site.stack[index])?;
+    let site = &*arena::value(Site { stack, cut: site.cut, setting: site.setting })?;
     let index = (first_free..MAX_SITES).find(|&index| SITES[index].set(site).is_ok())?;
     COUNT.fetch_max(index + 1, Relaxed);
     Some(SiteId::new(index))
@@ -201,10 +194,11 @@ mod tests {
     fn a_crowded_table_keeps_fewer_frames_and_never_runs_out() {
         let mut frames_kept = Vec::new();
         for innermost in 0..MAX_SITES as u64 + 1000 {
-            let site =
-                find_or_add(&[innermost; 25], false, Setting { align: 8, span: innermost as u32 })
-                    .unwrap();
-            let site = SITES[site.index()].get().unwrap();
+            let setting = Setting { align: 8, span: innermost as u32 };
+            let site = || find_or_add(Site { stack: &[innermost; 25], cut: false, setting });
+            let id = site().unwrap();
+            assert_eq!(site(), Some(id));
+            let site = get(id).unwrap();
             frames_kept.push((site.stack.len(), site.cut));
         }
         frames_kept.dedup();

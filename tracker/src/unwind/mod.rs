@@ -13,6 +13,8 @@ pub use fast::Unwinder;
 #[cfg(portable)]
 pub use portable::{CAN_UNWIND, Unwinder};
 
+/// The size of what `teach` can remember about a stack.
+pub const ANSWER_BITS: u32 = 18;
 /// A stack that is deeper loses its outer frames.
 const MAX_DEPTH: usize = 1024;
 

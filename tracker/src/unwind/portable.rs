@@ -46,11 +46,17 @@ impl Unwinder {
         self.stack().fold(1, mix)
     }
 
-    pub fn guess<T>(&self, _: Position, _: &Bounds, _: impl Fn(u64) -> Option<T>) -> Option<T> {
+    pub fn guess(
+        &self,
+        _: Position,
+        _: &Bounds,
+        _: u64,
+        _: impl Fn(u64) -> Option<u32>,
+    ) -> Option<u32> {
         None
     }
 
-    pub fn teach(&self, _: Position, _: &Bounds) -> Option<u64> {
+    pub fn teach(&self, _: Position, _: &Bounds, _: u64, _: u32) -> Option<u64> {
         None
     }
 

@@ -7,6 +7,7 @@ mod tests;
 mod walk;
 
 use self::rule::Rule;
+use self::shapes::{Question, Shapes};
 use self::walk::Walker;
 use crate::sys::registers::Position;
 use crate::sys::stack::{Bounds, Foreign, Stack};
@@ -20,6 +21,7 @@ const REST: i64 = 1 << 17;
 
 pub struct Unwinder {
     walker: Walker,
+    shapes: Shapes,
     /// Below zero while the thread rests.
     credit: i64,
     /// `alloc` and `realloc`, each with the distance from its `sp` to its return address.
@@ -28,26 +30,28 @@ pub struct Unwinder {
 
 impl Unwinder {
     pub fn new() -> Option<Self> {
-        Some(Self { walker: Walker::new()?, credit: FULL_CREDIT, entries: [(0, 0); 2] })
+        let (walker, shapes) = (Walker::new()?, Shapes::new()?);
+        Some(Self { walker, shapes, credit: FULL_CREDIT, entries: [(0, 0); 2] })
     }
 
-    /// Offers `known` the hashes that the stack may have. Only the right one can have come from `teach`.
+    /// The answer that was taught for this stack and salt, if it is remembered here or by `known`.
     #[inline(always)]
-    pub fn guess<T>(
+    pub fn guess(
         &mut self,
         from: Position,
         bounds: &Bounds,
-        known: impl Fn(u64) -> Option<T>,
-    ) -> Option<T> {
+        salt: u64,
+        known: impl Fn(u64) -> Option<u32>,
+    ) -> Option<u32> {
         if self.credit < 0 {
             return None;
         }
         let stack = bounds.in_use()?;
         let (_, distance) = self.entries[(self.entries[0].0 != from.pc) as usize];
-        let clue = shapes::clue(from, stack.word(from.sp + distance)?, bounds.range().end);
-        let found = shapes::recognize(clue, from, &stack, known)?;
+        let question = Question { from, return_address: stack.word(from.sp + distance)?, salt };
+        let answer = self.shapes.recognize(question, &stack, known)?;
         self.credit += 1;
-        Some(found)
+        Some(answer)
     }
 
     /// Starts at the caller of the function that `from` describes.
@@ -59,14 +63,20 @@ impl Unwinder {
         }
     }
 
-    /// Follows `unwind`. Returns a hash by which `guess` will know the same stack.
+    /// Follows `unwind`. Returns the key by which `guess` will ask `known` for the answer.
     #[inline(always)]
-    pub fn teach(&mut self, from: Position, bounds: &Bounds) -> Option<u64> {
+    pub fn teach(
+        &mut self,
+        from: Position,
+        bounds: &Bounds,
+        salt: u64,
+        answer: u32,
+    ) -> Option<u64> {
         if self.credit < 0 {
             self.credit = if self.credit == -1 { FULL_CREDIT } else { self.credit + 1 };
             return None;
         }
-        self.learn(from, bounds)
+        self.learn(from, bounds, salt, answer)
     }
 
     /// The return addresses, innermost first.
@@ -80,18 +90,17 @@ impl Unwinder {
 
     #[cold]
     #[inline(never)]
-    fn learn(&mut self, from: Position, bounds: &Bounds) -> Option<u64> {
+    fn learn(&mut self, from: Position, bounds: &Bounds, salt: u64, answer: u32) -> Option<u64> {
         self.credit = self.credit.min(FULL_CREDIT) - COST_OF_A_MISS;
         if self.credit < 0 {
             self.credit = -REST;
         }
-        bounds.in_use()?;
+        let stack = bounds.in_use()?;
         let proof = self.walker.proof(from, Rule::at(from.pc))?;
-        let (address, first) = proof.return_address;
+        let (address, return_address) = proof.return_address;
         let is_second = ![0, from.pc].contains(&self.entries[0].0);
         self.entries[usize::from(is_second)] = (from.pc, address - from.sp);
-        let top = bounds.range().end;
-        shapes::learn(shapes::clue(from, first, top), from, &proof, top)
+        self.shapes.learn(Question { from, return_address, salt }, &stack, &proof, answer)
     }
 
     #[cold]

@@ -1,9 +1,9 @@
 //! Unwinding and guessing, on invented stacks.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::rule::Rule;
-use super::shapes;
+use super::shapes::{Question, Shapes};
 use super::walk::{FEWEST_WHEN_TOO_DEEP, Walker};
 use crate::sys::registers::Position;
 use crate::sys::stack::Own;
@@ -47,14 +47,14 @@ impl Machine {
     ) -> (Position, Vec<u64>) {
         self.calls.truncate(shared.max(1));
         while self.calls.len() < depth.max(2) {
-            self.call(random);
+            self.call(random.u64(1..14), random);
         }
         let (from, callers) = self.calls.split_last().unwrap();
         (*from, callers.iter().rev().map(|call| call.pc).collect())
     }
 
-    fn call(&mut self, random: &mut fastrand::Rng) {
-        let (caller, pc) = (self.calls[self.calls.len() - 1], random.u64(1..14));
+    fn call(&mut self, pc: u64, random: &mut fastrand::Rng) {
+        let caller = self.calls[self.calls.len() - 1];
         self.write(caller.sp - 8, caller.pc);
         let mut callee = Position { pc, sp: caller.sp - 8 * (pc % 4 + 2), bp: caller.bp };
         if pc >= 8 {
@@ -88,7 +88,9 @@ fn wander(
         } else {
             assert_eq!(found, expected);
         }
-        assert_eq!(*by_hash.entry(hash).or_insert(found.clone()), found);
+        let mut seen = HashSet::new();
+        let folded: Vec<_> = found.into_iter().filter(|&pc| seen.insert(pc)).collect();
+        assert_eq!(*by_hash.entry(hash).or_insert(folded.clone()), folded);
     }
 }
 
@@ -106,25 +108,51 @@ fn a_deep_stack_keeps_its_inner_frames() {
 }
 
 #[test]
-fn a_guess_is_never_wrong_and_holds_on_another_thread() {
-    let mut taught = HashMap::new();
-    let mut guessed = [0, 0];
-    for (thread, mut machine) in [Machine::new(), Machine::new()].into_iter().enumerate() {
-        let mut random = fastrand::Rng::with_seed(3);
-        let (top, mut walker) = (machine.calls[0].sp, Walker::new().unwrap());
-        for _ in 0..50_000 {
-            let (from, expected) = machine.go(random.usize(1..5), random.usize(3..6), &mut random);
-            let (stack, clue) = (Own::of(&machine.words), shapes::clue(from, expected[0], top));
-            let guess = shapes::recognize(clue, from, &stack, |hash| taught.get(&hash));
-            assert!(guess.is_none_or(|stack| *stack == expected), "{guess:?} for {expected:?}");
-            guessed[thread] += u32::from(guess.is_some());
-            if thread == 0 {
-                walker.walk(from, &stack, rule_at);
-                let proof = walker.proof(from, rule_at(from.pc)).unwrap();
-                taught.extend(shapes::learn(clue, from, &proof, top).map(|hash| (hash, expected)));
-            }
+fn a_guess_is_never_wrong() {
+    let (mut machine, mut random) = (Machine::new(), fastrand::Rng::with_seed(3));
+    let (mut walker, mut shapes) = (Walker::new().unwrap(), Shapes::new().unwrap());
+    let (mut answers, mut known, mut guessed) = (Vec::new(), HashMap::new(), 0);
+    for _ in 0..100_000 {
+        let (from, expected) = machine.go(random.usize(1..5), random.usize(3..6), &mut random);
+        let (stack, salt) = (Own::of(&machine.words), random.u64(0..2) << 32);
+        let question = Question { from, return_address: expected[0], salt };
+        if let Some(guess) = shapes.recognize(question, &stack, |key| known.get(&key).copied()) {
+            assert_eq!(answers[guess as usize], (expected, salt));
+            guessed += 1;
+        } else {
+            walker.walk(from, &stack, rule_at);
+            let (proof, answer) = (walker.proof(from, rule_at(from.pc)), answers.len() as u32);
+            known.extend(shapes.learn(question, &stack, &proof.unwrap(), answer).zip(Some(answer)));
+            answers.push((expected, salt));
         }
     }
-    // The second thread makes the same calls, and has been taught them all.
-    assert!(guessed[0] > 5000 && guessed[1] > guessed[0] + 2000, "{guessed:?}");
+    assert!(guessed > 5000, "{guessed}");
+}
+
+#[test]
+fn recursion_through_two_addresses_has_few_hashes() {
+    let (mut machine, mut walker) = (Machine::new(), Walker::new().unwrap());
+    let (mut random, mut hashes) = (fastrand::Rng::with_seed(4), HashSet::new());
+    for _ in 0..2000 {
+        machine.calls.truncate(random.usize(1..20));
+        while machine.calls.len() < 40 {
+            machine.call(random.u64(1..3), &mut random);
+        }
+        hashes.insert(walker.walk(machine.calls[39], &Own::of(&machine.words), rule_at));
+    }
+    // Either may be the inner one.
+    assert_eq!(hashes.len(), 2);
+}
+
+#[test]
+fn one_other_frame_inside_a_long_recursion_is_seen() {
+    let (mut machine, mut walker) = (Machine::new(), Walker::new().unwrap());
+    let mut random = fastrand::Rng::with_seed(5);
+    // 1 and 5 have frames of one size, so all other words stay where they are.
+    for odd in (1..600).flat_map(|odd| [0, odd]) {
+        machine.calls.truncate(1);
+        (1..=600).for_each(|at| machine.call(if at == odd { 5 } else { 1 }, &mut random));
+        walker.walk(machine.calls[600], &Own::of(&machine.words), rule_at);
+        assert!(walker.stack().eq(machine.calls[..600].iter().rev().map(|call| call.pc)), "{odd}");
+    }
 }

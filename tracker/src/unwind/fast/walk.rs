@@ -50,11 +50,20 @@ struct Frame {
     sp: u64,
     /// 0 unless it leads to some caller. Otherwise it is a register like any other.
     bp: u64,
-    /// Of this frame and all outside it.
-    hash: u64,
+    outer: Outer,
     rule: Rule,
     /// How much of the trail belongs to this frame and all outside it.
     trail: u32,
+}
+
+/// What the hash of a stack needs of the frames outside some frame. Sites fold recursion, and so does this
+/// where it goes through only one or two addresses: a tree's million stacks have a few hashes.
+#[derive(Clone, Copy, Default)]
+struct Outer {
+    /// The nearest address that is not the frame's own.
+    nearest: u64,
+    /// A hash of those further out.
+    rest: u64,
 }
 
 impl Walker {
@@ -146,8 +155,14 @@ impl Walker {
         self.depth = kept + MAX_DEPTH - fresh;
         if kept == 0 {
             let Frame { pc, sp, rule, .. } = self.frames[fresh % MAX_DEPTH];
-            self.frames[0] =
-                Frame { pc, sp, bp: 0, hash: mix(self.end as u64, pc), rule, trail: 0 };
+            self.frames[0] = Frame {
+                pc,
+                sp,
+                bp: 0,
+                outer: Outer { nearest: 0, rest: self.end as u64 },
+                rule,
+                trail: 0,
+            };
             self.by_place[place(sp)] = 0;
         }
         let mut index = if kept == 0 { 1 } else { kept };
@@ -165,12 +180,31 @@ impl Walker {
                 bp = caller.sp.wrapping_sub(rule.frame_size());
             }
             let trail = self.trail.follow(trail, word) as u32;
-            caller = Frame { pc, sp, bp, hash: mix(caller.hash, pc), rule, trail };
+            caller = Frame { pc, sp, bp, outer: caller.outside(pc), rule, trail };
             self.frames[index % MAX_DEPTH] = caller;
             self.by_place[place(sp)] = index as u16;
             index += 1;
         }
-        if self.depth == 0 { 0 } else { caller.hash }
+        if self.depth == 0 { 0 } else { caller.hash() }
+    }
+}
+
+impl Frame {
+    /// For its callee, which is at `pc`.
+    #[inline(always)]
+    fn outside(&self, pc: u64) -> Outer {
+        let Outer { nearest, rest } = self.outer;
+        let is_repeated = (pc == self.pc) | (pc == nearest);
+        Outer {
+            nearest: select_unpredictable(pc == self.pc, nearest, self.pc),
+            rest: select_unpredictable(is_repeated, rest, mix(rest, nearest)),
+        }
+    }
+
+    /// Of this frame and all outside it.
+    #[inline(always)]
+    fn hash(&self) -> u64 {
+        mix(mix(self.outer.rest, self.outer.nearest), self.pc)
     }
 }
 

@@ -1,13 +1,15 @@
 //! Reads the current thread's stack. Unwind rules can be wrong, so no address is trusted.
 
-mod bulk;
+mod offsets;
+mod trail;
 
 use std::cell::Cell;
 use std::marker::PhantomData;
 use std::ops::Range;
 use std::{mem, ptr};
 
-pub use bulk::{GROUPS, Offsets, Trail};
+pub use offsets::Offsets;
+pub use trail::Trail;
 
 use super::pages::SMALLEST_PAGE;
 use super::process;
