@@ -5,29 +5,33 @@ mod support;
 use std::fs;
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 
 use serde_json::Value;
-use support::{Result, cargo_build, executable_of, processor_seconds};
+use support::{Result, cargo_build, executable_of, median, processor_seconds, stdout_of};
 use tempfile::TempDir;
 
 const USAGE: &str = "usage: service [--profile NAME] [--rounds N] [--seconds N]";
 
-struct Round {
+const NAMES: [&str; 2] = ["untracked", "tracked"];
+
+/// One second of load.
+struct Turn {
+    requests: f64,
     per_second: f64,
-    cpu_us_per_request: f64,
+    cpu_us: f64,
     p99_us: f64,
     longest_us: f64,
 }
 
 fn main() -> Result<()> {
-    let (mut profile, mut rounds, mut seconds) = ("release-debug".to_owned(), 3, 10);
+    let (mut profile, mut rounds, mut seconds) = ("release-debug".to_owned(), 3, 30);
     let mut arguments = std::env::args().skip(1).filter(|argument| argument != "--bench");
     while let Some(flag) = arguments.next() {
         match (flag.as_str(), arguments.next()) {
             ("--profile", Some(value)) => profile = value,
             ("--rounds", Some(value)) => rounds = value.parse::<usize>()?.max(1),
-            ("--seconds", Some(value)) => seconds = value.parse()?,
+            ("--seconds", Some(value)) => seconds = value.parse::<usize>()?.max(1),
             _ => return Err(USAGE.into()),
         }
     }
@@ -35,33 +39,44 @@ fn main() -> Result<()> {
     let build =
         |example, features, name| build(example, &profile, features, folder.path().join(name));
     let load = build("load", "", "load")?;
-    let names = ["untracked", "tracked"];
-    let services = [build("service", "", names[0])?, build("service", "heapsight", names[1])?];
+    let services = [build("service", "", NAMES[0])?, build("service", "heapsight", NAMES[1])?];
 
-    let mut results = [Vec::new(), Vec::new()];
+    let mut turns = [Vec::new(), Vec::new()];
     for round in 0..rounds {
-        // Each goes first in turn.
-        for which in [round % 2, 1 - round % 2] {
-            let result = measure(&services[which], &load, seconds)?;
-            eprintln!("{:8.0} requests/s  {}", result.per_second, names[which]);
-            results[which].push(result);
+        let running = [Service::start(&services[0])?, Service::start(&services[1])?];
+        // The machine's speed wanders, so they take short turns, and each goes first as often.
+        for second in round..round + seconds {
+            for which in [second % 2, 1 - second % 2] {
+                turns[which].push(running[which].serve(&load)?);
+            }
         }
+        let [untracked, tracked] = turns.each_ref().map(|all| per_second(&all[round * seconds..]));
+        eprintln!("{untracked:.0} requests/s, and {:.1}% of that", 100.0 * tracked / untracked);
     }
     println!(
         "\n| Service | Requests/s | Of untracked | Processor time per request | p99 | Longest wait |"
     );
     println!("|---|--:|--:|--:|--:|--:|");
-    for (name, all) in names.iter().zip(&results) {
-        let per_second = median(all, |it| it.per_second);
+    for (name, all) in NAMES.iter().zip(&turns) {
         println!(
-            "| {name} | {per_second:.0} | {:.1}% | {:.1} µs | {:.2} ms | {:.1} ms |",
-            100.0 * per_second / median(&results[0], |it| it.per_second),
-            median(all, |it| it.cpu_us_per_request),
-            median(all, |it| it.p99_us) / 1000.0,
+            "| {name} | {:.0} | {:.1}% | {:.1} µs | {:.2} ms | {:.1} ms |",
+            per_second(all),
+            100.0 * per_second(all) / per_second(&turns[0]),
+            sum(all, |it| it.cpu_us) / sum(all, |it| it.requests),
+            median(all.iter().map(|it| it.p99_us)) / 1000.0,
             all.iter().map(|it| it.longest_us).fold(0.0, f64::max) / 1000.0,
         );
     }
     Ok(())
+}
+
+/// The mean, so that the seconds with a snapshot count.
+fn per_second(turns: &[Turn]) -> f64 {
+    sum(turns, |it| it.per_second) / turns.len() as f64
+}
+
+fn sum(turns: &[Turn], figure: fn(&Turn) -> f64) -> f64 {
+    turns.iter().map(figure).sum()
 }
 
 /// Copies it, since cargo gives both builds of the service one path.
@@ -72,38 +87,52 @@ fn build(example: &str, profile: &str, features: &str, copy: PathBuf) -> Result<
     Ok(copy)
 }
 
-/// Starts the service afresh, with default settings.
-fn measure(service: &Path, load: &Path, seconds: u16) -> Result<Round> {
-    let folder = TempDir::new()?;
-    let mut service =
-        Command::new(service).env_clear().current_dir(&folder).stdout(Stdio::piped()).spawn()?;
-    let stdout = service.stdout.take().expect("it is piped");
-    let run = || -> Result<Round> {
-        let greeting =
-            BufReader::new(stdout).lines().next().ok_or("the service did not start")??;
-        let port = greeting.rsplit(' ').next().unwrap_or_default();
-        let mut load = Command::new(load);
-        let output = load.args([port, &seconds.to_string()]).stderr(Stdio::inherit()).output()?;
-        let figures: Value = serde_json::from_slice(&output.stdout)?;
+/// It is stopped between its turns, or it would start snapshots in the other's.
+struct Service {
+    process: Child,
+    port: String,
+    _folder: TempDir,
+}
+
+impl Service {
+    /// With default settings.
+    fn start(executable: &Path) -> Result<Self> {
+        let (folder, mut command) = (TempDir::new()?, Command::new(executable));
+        let process = command.env_clear().current_dir(&folder).stdout(Stdio::piped()).spawn()?;
+        let mut service = Self { process, port: String::new(), _folder: folder };
+        let stdout = BufReader::new(service.process.stdout.take().expect("it is piped"));
+        let greeting = stdout.lines().next().ok_or("the service did not start")??;
+        service.port = greeting.rsplit(' ').next().unwrap_or_default().to_owned();
+        service.signal("STOP")?;
+        Ok(service)
+    }
+
+    fn serve(&self, load: &Path) -> Result<Turn> {
+        // With the time of the copies that have written its snapshots.
+        let cpu_us = || Result::Ok(processor_seconds(self.process.id())?.iter().sum::<f64>() * 1e6);
+        let cpu_us_before = cpu_us()?;
+        self.signal("CONT")?;
+        let output = stdout_of(Command::new(load).args([&self.port, "1"]))?;
+        self.signal("STOP")?;
+        let figures: Value = serde_json::from_str(&output)?;
         let figure = |name: &str| figures[name].as_f64().ok_or("a figure is missing");
-        Ok(Round {
+        Ok(Turn {
+            requests: figure("requests")?,
             per_second: figure("per_second")?,
-            cpu_us_per_request: cpu_us(service.id())? / figure("requests")?,
+            cpu_us: cpu_us()? - cpu_us_before,
             p99_us: figure("p99_us")?,
             longest_us: figure("longest_us")?,
         })
-    };
-    let round = run();
-    service.kill()?;
-    service.wait()?;
-    round
+    }
+
+    fn signal(&self, name: &str) -> Result<()> {
+        let command = format!("kill -{name} {}", self.process.id());
+        stdout_of(Command::new("sh").args(["-c", &command])).map(drop)
+    }
 }
 
-/// User and system time, of the process and of the copies that have written its snapshots.
-fn cpu_us(pid: u32) -> Result<f64> {
-    Ok(processor_seconds(pid)?.iter().sum::<f64>() * 1e6)
-}
-
-fn median(rounds: &[Round], figure: fn(&Round) -> f64) -> f64 {
-    support::median(rounds.iter().map(figure))
+impl Drop for Service {
+    fn drop(&mut self) {
+        let _ = self.process.kill().and_then(|()| self.process.wait());
+    }
 }
