@@ -8,7 +8,7 @@ usage: cargo bench --bench overhead -- [OPTIONS]
   --workloads A,B  default: all
   --tools A,B      of heapsight, heapsight-off, heapscope, heaptrack, dhat and jemalloc-prof;
                    default: all. The untracked program always runs.
-  --runs N         default: 5
+  --runs N         default: 3
   --profile NAME   release-debug (default), release-lines, release-lto, release or dev";
 
 pub struct Options {
@@ -23,7 +23,7 @@ impl Options {
     pub fn parse(arguments: impl Iterator<Item = String>) -> Result<Self> {
         let mut options = Self {
             tools: Tool::ALL.into(),
-            runs: 5,
+            runs: 3,
             profile: "release-debug".into(),
             workloads: None,
         };

@@ -5,16 +5,18 @@ mod buffers;
 mod handoff;
 mod interpreter;
 mod json;
+mod manifests;
 mod map;
 mod recursion;
 mod regexes;
 mod rust;
 mod tasks;
+mod templates;
 mod words;
 
 type Workload = fn() -> u64;
 
-const ALL: [(&str, Workload); 12] = [
+const ALL: [(&str, Workload); 14] = [
     ("json", json::on_one_thread),
     ("json-threads", json::on_two_threads),
     ("syn", rust::parse),
@@ -22,6 +24,8 @@ const ALL: [(&str, Workload); 12] = [
     ("map", map::fill),
     ("tokio", tasks::serve),
     ("rhai", interpreter::interpret),
+    ("toml", manifests::rewrite),
+    ("minijinja", templates::render),
     ("deep", recursion::deep),
     ("stacks", recursion::distinct),
     ("handoff", handoff::free_elsewhere),
