@@ -1,6 +1,8 @@
 //! The parts of resident memory, against a program that fills each by a known amount.
 
-use crate::support::{Build, Program};
+use heapsight_format::Totals;
+
+use crate::support::{Build, Program, Run};
 
 #[test]
 fn each_part_grows_by_what_was_put_in_it() {
@@ -15,19 +17,9 @@ fn each_part_grows_by_what_was_put_in_it() {
     ];
     let program = || Program::new("resident", Build::Debug);
     for run in [program().run(), program().arg("thread").run()] {
-        let parts = |label| {
-            let t = run.labelled(label).header.totals;
-            assert_eq!(t.parts().iter().sum::<u64>() + t.outside_bytes(), t.resident_bytes);
+        assert_parts_grow(&run, &steps, 0.6, |t| {
             [t.heap_bytes, t.slack_bytes, t.stack_bytes, t.file_bytes, t.outside_bytes()]
-                .map(|bytes| bytes as f64 / f64::from(1 << 20))
-        };
-        let mut before = parts("start");
-        for (label, expected) in steps {
-            let now = parts(label);
-            let close = |part: usize| (now[part] - before[part] - expected[part]).abs() < 0.6;
-            assert!((0..5).all(close), "{label}: {before:?} to {now:?}");
-            before = now;
-        }
+        });
 
         // The table has a word for every 32 bytes of the 16 MiB of small chunks.
         let [start, mixed] = ["start", "mixed"].map(|label| run.labelled(label));
@@ -35,5 +27,27 @@ fn each_part_grows_by_what_was_put_in_it() {
         assert!(table_bytes.abs_diff(4 << 20) < 256 << 10, "{table_bytes}");
         let mut pages = mixed.blocks.resident.iter().map(|range| range.end - range.start);
         assert!(pages.any(|bytes| bytes >= 15 << 20));
+    }
+}
+
+/// Each step is a snapshot's label, with how many MiB each part has grown since the one before.
+pub fn assert_parts_grow<const N: usize>(
+    run: &Run,
+    steps: &[(&str, [f64; N])],
+    tolerance: f64,
+    parts_of: impl Fn(&Totals) -> [u64; N],
+) {
+    let parts = |label| {
+        let totals = run.labelled(label).header.totals;
+        let sum = totals.parts().iter().sum::<u64>() + totals.outside_bytes();
+        assert_eq!(sum, totals.resident_bytes);
+        parts_of(&totals).map(|bytes| bytes as f64 / f64::from(1 << 20))
+    };
+    let mut before = parts("start");
+    for &(label, expected) in steps {
+        let now = parts(label);
+        let close = |part: usize| (now[part] - before[part] - expected[part]).abs() < tolerance;
+        assert!((0..N).all(close), "{label}: {before:?} to {now:?}");
+        before = now;
     }
 }

@@ -2,6 +2,7 @@
 
 use heapsight_format::Snapshot;
 
+use crate::resident::assert_parts_grow;
 use crate::support::Run;
 
 macro_rules! around {
@@ -36,16 +37,5 @@ fn divides_resident_memory(run: &Run, _: &[Snapshot]) {
         ("large", [8., 0., 16.]),
         ("untouched", [0., 0., 0.]),
     ];
-    let parts = |label| {
-        let totals = run.labelled(label).header.totals;
-        [totals.heap_bytes, totals.slack_bytes, totals.outside_bytes()]
-            .map(|bytes| bytes as f64 / f64::from(1 << 20))
-    };
-    let mut before = parts("start");
-    for (label, expected) in steps {
-        let now = parts(label);
-        let close = |part: usize| (now[part] - before[part] - expected[part]).abs() < 1.;
-        assert!((0..3).all(close), "{label}: {before:?} to {now:?}");
-        before = now;
-    }
+    assert_parts_grow(run, &steps, 1., |t| [t.heap_bytes, t.slack_bytes, t.outside_bytes()]);
 }
