@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicU64, compiler_fence};
 use std::time::Duration;
 
-use crate::sys::signals::KeptErrno;
+use crate::sys::signals::Uncancelled;
 use crate::sys::sparse;
 
 /// Other threads wait for one part at most: a few hundred microseconds.
@@ -35,7 +35,7 @@ fn try_store(word: &AtomicU64, entry: u64) -> bool {
 #[cold]
 #[inline(never)]
 fn store_after_sweep(word: &AtomicU64, entry: u64) {
-    let _errno = KeptErrno::new();
+    let _uncancelled = Uncancelled::new();
     while !try_store(word, entry) {
         let sweeps = SWEEPS.load(Relaxed);
         if sweeps as u32 == std::process::id() {

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use crate::snapshot;
-use crate::sys::signals::KeptErrno;
+use crate::sys::signals::Uncancelled;
 use crate::sys::thread;
 
 const NAP: Duration = Duration::from_millis(100);
@@ -27,7 +27,7 @@ pub fn observe() {
     let is_meant =
         |who| who != 0 && who >> 32 == u64::from(std::process::id()) && who as u32 != thread::tid();
     if is_meant(EXITING.load(Relaxed)) {
-        let _errno = KeptErrno::new();
+        let _uncancelled = Uncancelled::new();
         while EXITING.load(Relaxed) != 0 {
             std::thread::sleep(NAP);
             if snapshot::may_wait_for_program() {

@@ -58,11 +58,20 @@ impl Jobs {
     /// Makes way for a snapshot of this size: the snapshot of a lower peak is cancelled, if it is not too
     /// late for that, and that of a higher one starts. Returns whether one was cancelled.
     pub fn supersede_peak(&mut self, live_bytes: u64) -> bool {
-        let Some((child, peak_bytes)) = self.peak.take() else { return false };
-        let Some(job) = self.jobs.last().filter(|job| job.child == child) else { return false };
-        let cancelled = peak_bytes <= live_bytes && job.cancel();
-        job.release();
+        let is_lower = self.peak.is_some_and(|(_, peak_bytes)| peak_bytes <= live_bytes);
+        let cancelled = is_lower && self.peak_job().is_some_and(Job::cancel);
+        self.release_peak();
         cancelled
+    }
+
+    /// Lets the snapshot of a peak start, and no longer be replaced.
+    pub fn release_peak(&mut self) {
+        self.peak_job().into_iter().for_each(Job::release);
+        self.peak = None;
+    }
+
+    fn peak_job(&self) -> Option<&Job> {
+        self.jobs.last().filter(|job| self.peak.is_some_and(|(child, _)| child == job.child))
     }
 
     pub fn wait_for_all(&self) {

@@ -17,12 +17,13 @@ use crate::record::{self, heap, threads, time};
 use crate::settings::Settings;
 use crate::snapshot::{Folder, Job, Order};
 use crate::sys::fatal::Omen;
-use crate::sys::signals::{KeptErrno, Undisturbed};
+use crate::sys::signals::{Uncancelled, Undisturbed};
 use crate::sys::{Mutex, MutexGuard, stderr, timer};
 
 /// Below this many allocations a second, the allocator cannot be relied on to watch the clock.
 const SLOW_RATE: u64 = 10_000;
 const LONGEST_NAP_MS: u64 = 1000;
+const SIGNAL_PATIENCE_MS: u64 = 5000;
 
 pub struct Process {
     pub settings: &'static Settings,
@@ -31,6 +32,8 @@ pub struct Process {
     pid: u32,
     /// Held only with signals blocked, and never waited for inside the allocator.
     scheduler: Mutex<Scheduler>,
+    /// Set during automatic work. Every free that waits for a peak asks, and must not pay system calls.
+    is_busy: AtomicBool,
     /// Held for the whole of a snapshot that a thread asks for, so that those come one at a time.
     requests: Mutex<()>,
     /// Until then `tick` has nothing to do.
@@ -71,6 +74,7 @@ impl Process {
             complaints,
             pid: run.pid,
             scheduler: Mutex::new(Scheduler::new(Launcher::new(settings, folder, complaints, run))),
+            is_busy: AtomicBool::new(false),
             requests: Mutex::new(()),
             due_ms: AtomicU64::new(if settings.automatic { 0 } else { u64::MAX }),
             has_timer: AtomicBool::new(false),
@@ -105,7 +109,7 @@ impl Process {
         if let Some(child) =
             self.unless_busy(|undisturbed, scheduler| scheduler.heap_grew(undisturbed)).flatten()
         {
-            let _errno = KeptErrno::new();
+            let _uncancelled = Uncancelled::new();
             child.wait();
         }
     }
@@ -145,6 +149,9 @@ impl Process {
 
     /// Does automatic work, unless another thread is at it.
     fn unless_busy<T>(&self, work: impl FnOnce(&Undisturbed, &mut Scheduler) -> T) -> Option<T> {
+        if self.is_busy.load(Relaxed) {
+            return None;
+        }
         let undisturbed = Undisturbed::new();
         let mut scheduler = self.scheduler.try_lock().ok()?;
         if !scheduler.launcher.automatic || record::has_failed() || !self.is_own() {
@@ -153,10 +160,12 @@ impl Process {
             self.due_ms.store(u64::MAX, Relaxed);
             return None;
         }
+        self.is_busy.store(true, Relaxed);
         scheduler.launcher.follow_up(&undisturbed);
         // std allocates for a long path.
         let result = mode::untracked(|| work(&undisturbed, &mut scheduler));
         self.has_settled.store(scheduler.is_settled(), Relaxed);
+        self.is_busy.store(false, Relaxed);
         Some(result)
     }
 
@@ -216,7 +225,16 @@ impl Process {
     /// Runs in a signal handler.
     pub fn signalled(&self, omen: Omen) {
         let others = || threads::seats().filter_map(|seat| seat.occupant());
-        self.end(Order::Signal, || others().for_each(|thread| omen.halt(thread.tid)));
+        // The thread that has the scheduler may be waiting for a `malloc` that this signal interrupted.
+        let is_free = |_| {
+            let _undisturbed = Undisturbed::new();
+            let is_free = self.scheduler.try_lock().is_ok();
+            std::thread::sleep(if is_free { Duration::ZERO } else { Duration::from_millis(1) });
+            is_free
+        };
+        if self.is_own() && (0..SIGNAL_PATIENCE_MS).any(is_free) {
+            self.end(Order::Signal, || others().for_each(|thread| omen.halt(thread.tid)));
+        }
     }
 
     /// Takes the last snapshot, and waits for all: whoever started the program may read them at once.

@@ -24,6 +24,9 @@ const REPORT_EVERY_MS: u64 = 1000;
 const SETTLED_MS: u64 = 1000;
 const SETTLED_BYTES: u64 = 1 << 20;
 
+/// A heap that falls by less after its peak may only be on its way to the next.
+const SMALLEST_FURTHER_FALL: u64 = 1 << 20;
+
 /// The label of a snapshot that is asked for from outside.
 const ASKED: &str = "requested";
 
@@ -132,14 +135,14 @@ impl Scheduler {
     /// has had its peak, whose snapshot need wait no longer.
     pub fn heap_is_falling(&mut self, undisturbed: &Undisturbed, by_bytes: u64) {
         if !heap::has_wanted_peak() {
-            self.launcher.jobs.supersede_peak(0);
+            self.launcher.jobs.release_peak();
             return self.launcher.watch_for_peak();
         }
         let now = Conditions::now();
         self.launcher.launch_in_background(undisturbed, Order::Peak, false, &now);
         let live_bytes = now.reading.counts.live_bytes;
         heap::want_fall_below(
-            live_bytes.saturating_sub(by_bytes + (live_bytes / 16).max(SETTLED_BYTES)),
+            live_bytes.saturating_sub(by_bytes + (live_bytes / 16).max(SMALLEST_FURTHER_FALL)),
         );
     }
 

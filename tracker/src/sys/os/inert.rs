@@ -34,7 +34,7 @@ pub mod thread {
 }
 
 pub mod signals {
-    pub use Undisturbed as KeptErrno;
+    pub use {Undisturbed as KeptErrno, Undisturbed as Uncancelled};
 
     pub struct Undisturbed;
 

@@ -27,10 +27,10 @@ impl Drop for KeptErrno {
     }
 }
 
-/// Holds back this thread's signals and its cancellation until dropped, and keeps its `errno`.
-pub struct Undisturbed {
-    mask: libc::sigset_t,
-    cancel_state: libc::c_int,
+/// Holds back this thread's cancellation until dropped, and keeps its `errno`. Waits and reads act on a
+/// pending `pthread_cancel`, which `malloc` never does.
+pub struct Uncancelled {
+    state: libc::c_int,
     _errno: KeptErrno,
 }
 
@@ -40,11 +40,31 @@ unsafe extern "C" {
     safe fn pthread_setcancelstate(state: libc::c_int, old: &mut libc::c_int) -> libc::c_int;
 }
 
+impl Uncancelled {
+    pub fn new() -> Self {
+        let (mut state, _errno) = (0, KeptErrno::new());
+        pthread_setcancelstate(CANCEL_DISABLE, &mut state);
+        Self { state, _errno }
+    }
+}
+
+impl Drop for Uncancelled {
+    fn drop(&mut self) {
+        pthread_setcancelstate(self.state, &mut 0);
+    }
+}
+
+/// Also holds back its signals.
+pub struct Undisturbed {
+    mask: libc::sigset_t,
+    _uncancelled: Uncancelled,
+}
+
 thread_local!(static DEPTH: Cell<u32> = const { Cell::new(0) });
 
 impl Undisturbed {
     pub fn new() -> Self {
-        let _errno = KeptErrno::new();
+        let _uncancelled = Uncancelled::new();
         let (mut all, mut mask) = (set_of(&[]), set_of(&[]));
         // SAFETY: both sets are initialised and writable.
         unsafe {
@@ -52,10 +72,7 @@ impl Undisturbed {
             libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut mask);
         }
         DEPTH.set(DEPTH.get() + 1);
-        // `open` and `read` act on a pending `pthread_cancel`, which `malloc` never does.
-        let mut cancel_state = 0;
-        pthread_setcancelstate(CANCEL_DISABLE, &mut cancel_state);
-        Self { mask, cancel_state, _errno }
+        Self { mask, _uncancelled }
     }
 
     /// A write that fails may have raised a signal that would end the program. Apple's systems raise it
@@ -79,7 +96,6 @@ impl Undisturbed {
 
 impl Drop for Undisturbed {
     fn drop(&mut self) {
-        pthread_setcancelstate(self.cancel_state, &mut 0);
         DEPTH.set(DEPTH.get() - 1);
         // SAFETY: the set is the one that `new` was given by the same call.
         unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &self.mask, ptr::null_mut()) };

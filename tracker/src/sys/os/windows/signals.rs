@@ -21,6 +21,8 @@ impl Drop for KeptErrno {
     }
 }
 
+pub use KeptErrno as Uncancelled;
+
 /// Nothing interrupts a thread on Windows, so this only keeps the last error.
 pub struct Undisturbed(KeptErrno);
 
