@@ -49,9 +49,10 @@ impl Own<'_> {
         }
         let mut hash = seed;
         for group in offsets.all.get(..offsets.groups as usize)? {
-            // SAFETY: every word lies between the base and the largest offset, which are in the stack.
-            let word = |at: usize| unsafe { stack_word(base, group[at] as u64) };
-            let term = |at: usize| word(at).wrapping_mul(WEIGHTS[at]);
+            let term = |at: usize| {
+                // SAFETY: every word lies between the base and the largest offset, which are in the stack.
+                unsafe { stack_word(base, group[at] as u64) }.wrapping_mul(WEIGHTS[at])
+            };
             let pair = |at: usize| term(at).wrapping_add(term(at + 1));
             let sum = pair(0).wrapping_add(pair(2)).wrapping_add(pair(4).wrapping_add(pair(6)));
             hash = hash.wrapping_add(sum).wrapping_mul(GROUP_WEIGHT);
