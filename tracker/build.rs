@@ -8,7 +8,7 @@ use std::process::Command;
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
-    println!("cargo::rustc-check-cfg=cfg(portable, inert, outdated)");
+    println!("cargo::rustc-check-cfg=cfg(portable, inert, outdated, sanitized, thread_sanitized)");
     let compiler = compiler().unwrap_or_default();
     if !has_fast_path() || var("CARGO_FEATURE_PORTABLE").is_ok() {
         println!("cargo::rustc-cfg=portable");
@@ -18,6 +18,13 @@ fn main() {
             println!("cargo::rustc-cfg=inert");
         } else if is_outdated {
             println!("cargo::rustc-cfg=outdated");
+        }
+    }
+    for sanitizer in var("CARGO_CFG_SANITIZE").unwrap_or_default().split(',') {
+        match sanitizer {
+            "address" | "hwaddress" | "memory" => println!("cargo::rustc-cfg=sanitized"),
+            "thread" => println!("cargo::rustc-cfg=thread_sanitized"),
+            _ => {}
         }
     }
     println!("cargo::rustc-env=HEAPSIGHT_COMPILER={compiler}");

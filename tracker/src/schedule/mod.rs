@@ -32,6 +32,15 @@ struct Setup {
     executable: Executable,
 }
 
+/// Why this build cannot track. Under ThreadSanitizer a snapshot can hang the program.
+const REFUSAL: Option<&str> = if cfg!(outdated) {
+    Some("on this target it takes Rust 1.93 or later")
+} else if cfg!(all(thread_sanitized, not(portable))) {
+    Some("ThreadSanitizer is built in")
+} else {
+    None
+};
+
 static SETUP: OnceBox<Setup> = OnceBox::new();
 
 /// Called at each thread's first allocation. Returns whether tracking is on.
@@ -47,7 +56,7 @@ fn set_up(choices: &Choices, wraps_system: bool) -> &'static Setup {
     let executable = Executable::current(choices.in_test);
     let (mut settings, complaints) =
         Settings::read(sys::process::variable, choices, executable.build.is_test);
-    let is_refused = cfg!(outdated) && std::mem::take(&mut settings.on);
+    let refusal = REFUSAL.filter(|_| std::mem::take(&mut settings.on));
     if settings.on {
         time::start();
         unwind::prepare();
@@ -57,8 +66,10 @@ fn set_up(choices: &Choices, wraps_system: bool) -> &'static Setup {
     }
     let setup = SETUP.get_or_init(|| Box::new(Setup { settings, executable }));
     stderr::remember();
-    if is_refused && !CLAIMED.swap(true, Relaxed) {
-        stderr::say(format_args!("nothing is tracked: on this target it takes Rust 1.93 or later"));
+    if let Some(cause) = refusal
+        && !CLAIMED.swap(true, Relaxed)
+    {
+        stderr::say(format_args!("nothing is tracked: {cause}"));
     }
     if setup.settings.on && !CLAIMED.swap(true, Relaxed) {
         complaints.iter().for_each(|complaint| stderr::say(format_args!("{complaint}")));

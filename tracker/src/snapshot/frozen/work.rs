@@ -168,7 +168,12 @@ impl<'a> Work<'a> {
         if with_blocks {
             snapshot.blocks = blocks::collect(memory);
         }
-        if with_blocks && self.detail.get() > Detail::Counts {
+        // A sanitizer would end the copy for reading between blocks, and faults on its own shadow.
+        if cfg!(sanitized) {
+            let gap =
+                "There is no graph, and resident memory is not divided: a sanitizer is built in.";
+            snapshot.header.gaps.push(gap.into());
+        } else if with_blocks && self.detail.get() > Detail::Counts {
             resident::divide(memory, &self.before, &mut snapshot);
         }
 
@@ -177,6 +182,7 @@ impl<'a> Work<'a> {
         tallies::type_by_site(&mut snapshot);
         if let Some(program) = program
             && self.detail.get() == Detail::Graph
+            && !cfg!(sanitized)
         {
             let image = Image {
                 memory,
