@@ -5,6 +5,7 @@
 //! chunk:  size of the chunk before, if free | size and flags | the block ...
 //! ```
 
+use std::hint::black_box;
 use std::iter;
 use std::ops::Range;
 
@@ -21,6 +22,7 @@ const LARGEST_CACHED_CHUNK: u64 = 1040;
 const LARGEST_RECORDS: u64 = 4096;
 const PREVIOUS_IN_USE: u64 = 1;
 const MAPPED_ALONE: u64 = 2;
+const BATCH: usize = 64;
 const FLAGS: u64 = 7;
 /// The size and alignment of the heaps of threads' arenas.
 const THREAD_HEAP: u64 = 64 << 20;
@@ -73,21 +75,34 @@ pub fn foreign_chunks(memory: &dyn Memory, arena: &Range<u64>, blocks: &Blocks) 
     let ours = blocks_within(blocks, arena.clone());
     let ours = ours.map(|block| (block.start.saturating_sub(HEADER), block.end.saturating_sub(8)));
     let (mut start, mut skip, mut taken_until) = (first.unwrap_or(arena.end), 0, 0);
-    let mut foreign: Vec<Range<u64>> = Vec::new();
+    let (mut foreign, mut marked) = (Vec::new(), Vec::new());
     for (end, block_end) in ours.chain([(arena.end, arena.end)]) {
         // Most blocks have no room for a chunk between them, and reading their headers is slow.
         let between = (end >= taken_until + SMALLEST_CHUNK).then(|| chain(start, end).skip(skip));
         for chunk in between.into_iter().flatten() {
-            let is_marked = chunk.end < arena.end && follows_one_in_use(memory, chunk.end);
-            if is_marked && !is_cached(memory, &chunk) {
-                let joined = foreign.pop_if(|last| last.end == chunk.start);
-                foreign.push(joined.map_or(chunk.start, |last| last.start)..chunk.end);
+            if chunk.end < arena.end && follows_one_in_use(memory, chunk.end) {
+                marked.push(chunk);
+            }
+            if marked.len() == BATCH {
+                add_uncached(memory, &mut marked, &mut foreign);
             }
         }
         (start, skip, taken_until) = (end, 1, block_end);
     }
+    add_uncached(memory, &mut marked, &mut foreign);
     // A block reaches eight bytes into the next chunk.
     foreign.into_iter().map(|chunk| chunk.start + 8..chunk.end + 8).collect()
+}
+
+/// A dropped map leaves millions of cached chunks, whose links lead anywhere. So the links of a batch
+/// are followed together first, and their cache misses overlap.
+fn add_uncached(memory: &dyn Memory, marked: &mut Vec<Range<u64>>, foreign: &mut Vec<Range<u64>>) {
+    let links = marked.iter().filter_map(|chunk| memory.bytes(link(memory, chunk)?, 1));
+    Vec::from_iter(links).into_iter().for_each(|next| _ = black_box(next[0]));
+    for chunk in marked.drain(..).filter(|chunk| !is_cached(memory, chunk)) {
+        let joined = foreign.pop_if(|last| last.end == chunk.start);
+        foreign.push(joined.map_or(chunk.start, |last| last.start)..chunk.end);
+    }
 }
 
 fn chunk_at(memory: &dyn Memory, start: u64, limit: u64) -> Option<Range<u64>> {
@@ -106,12 +121,8 @@ fn follows_one_in_use(memory: &dyn Memory, chunk: u64) -> bool {
 fn is_cached(memory: &dyn Memory, chunk: &Range<u64>) -> bool {
     let has_size =
         |at| memory.word(at).is_some_and(|size| size & !FLAGS == chunk.end - chunk.start);
-    // The mask throws any other word far away. A dropped map leaves millions of links, and following
-    // each would miss the cache.
-    let is_near = |next: u64| next.abs_diff(chunk.start) < chunk.start >> 16;
     // A cache links blocks, and a fast bin links chunks.
-    link(memory, chunk)
-        .is_some_and(|next| next == 0 || is_near(next) || has_size(next + 8) || has_size(next - 8))
+    link(memory, chunk).is_some_and(|next| next == 0 || has_size(next + 8) || has_size(next - 8))
 }
 
 /// Where a chunk leads if it is cached. glibc has masked links with their own addresses since 2.32.
