@@ -67,7 +67,7 @@ fn request_profile() -> Result<(Header, Profile), Error> {
 }
 
 pub(crate) fn tracked_process() -> Result<&'static Process, Error> {
-    if !sys::CAN_TRACK || cfg!(outdated) {
+    if !sys::CAN_TRACK || schedule::REFUSAL.is_some() {
         return Err(Error::Unsupported);
     }
     let process = schedule::installed().ok_or(Error::NotInstalled)?;
@@ -141,8 +141,8 @@ pub enum Error {
     NotInstalled,
     /// By `HEAPSIGHT=off`, or because the tracker ran out of memory and said so.
     Off,
-    /// Nothing is tracked on this target, or not with this compiler. The portable path takes Rust 1.93,
-    /// except with glibc.
+    /// Nothing is tracked on this target, under ThreadSanitizer, or with this compiler. The portable path
+    /// takes Rust 1.93, except with glibc.
     Unsupported,
     /// With the cause, such as a full disk.
     Failed(String),
@@ -155,7 +155,7 @@ impl fmt::Display for Error {
                 "heapsight is not the global allocator; add `heapsight::install!();`"
             }
             Self::Off => "heapsight's tracking is off",
-            Self::Unsupported => "heapsight cannot track on this target, or needs Rust 1.93 for it",
+            Self::Unsupported => "heapsight cannot track with this target, sanitizer or compiler",
             Self::Failed(cause) => cause,
         })
     }

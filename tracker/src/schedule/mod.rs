@@ -33,7 +33,7 @@ struct Setup {
 }
 
 /// Why this build cannot track. Under ThreadSanitizer a snapshot can hang the program.
-const REFUSAL: Option<&str> = if cfg!(outdated) {
+pub const REFUSAL: Option<&str> = if cfg!(outdated) {
     Some("on this target it takes Rust 1.93 or later")
 } else if cfg!(all(thread_sanitized, not(portable))) {
     Some("ThreadSanitizer is built in")

@@ -1,5 +1,6 @@
 //! One process's run, and the ways in which threads get at its scheduler.
 
+use std::mem::take;
 use std::sync::PoisonError;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
@@ -185,6 +186,7 @@ impl Process {
     }
 
     fn launch_and_wait(&self, order: Order, once_cloned: impl Fn()) -> Result<Job, LaunchError> {
+        let _uncancelled = Uncancelled::new();
         let attempt = |counters_only| {
             let job = self.with(|undisturbed, scheduler| {
                 scheduler.launcher.launch_for_caller(undisturbed, order, counters_only)
@@ -219,33 +221,33 @@ impl Process {
     }
 
     pub fn exit(&self) {
-        self.end(Order::Exit, || {});
+        let is_wanted = |_: &_, Scheduler { launcher, .. }: &mut Scheduler| {
+            take(&mut launcher.automatic) || !launcher.measurements.is_empty()
+        };
+        if self.is_own() && self.with(is_wanted) {
+            self.end(Order::Exit, || {});
+        }
     }
 
     /// Runs in a signal handler.
     pub fn signalled(&self, omen: Omen) {
-        let others = || threads::seats().filter_map(|seat| seat.occupant());
-        // The thread that has the scheduler may be waiting for a `malloc` that this signal interrupted.
-        let is_free = |_| {
+        // Automatic work may be waiting for a `malloc` that this signal has interrupted.
+        let end_automatic_work = |_| {
             let _undisturbed = Undisturbed::new();
-            let is_free = self.scheduler.try_lock().is_ok();
-            std::thread::sleep(if is_free { Duration::ZERO } else { Duration::from_millis(1) });
-            is_free
+            let Ok(mut scheduler) = self.scheduler.try_lock() else {
+                std::thread::sleep(Duration::from_millis(1));
+                return None;
+            };
+            Some(take(&mut scheduler.launcher.automatic))
         };
-        if self.is_own() && (0..SIGNAL_PATIENCE_MS).any(is_free) {
+        if self.is_own() && (0..SIGNAL_PATIENCE_MS).find_map(end_automatic_work) == Some(true) {
+            let others = || threads::seats().filter_map(|seat| seat.occupant());
             self.end(Order::Signal, || others().for_each(|thread| omen.halt(thread.tid)));
         }
     }
 
     /// Takes the last snapshot, and waits for all: whoever started the program may read them at once.
     fn end(&self, order: Order, once_cloned: impl Fn()) {
-        let is_wanted = |_: &_, scheduler: &mut Scheduler| {
-            std::mem::take(&mut scheduler.launcher.automatic)
-                || order == Order::Exit && !scheduler.launcher.measurements.is_empty()
-        };
-        if !self.is_own() || !self.with(is_wanted) {
-            return;
-        }
         let job = self.launch_and_wait(order, once_cloned);
         self.with(|_, scheduler| {
             scheduler.launcher.jobs.wait_for_all();

@@ -65,10 +65,11 @@ pub fn read(input: impl Read) -> Result<Snapshot, ReadError> {
     let (header, profile) = read_front(&mut input)?;
     let plain = input.plain(Section::Blocks)?;
     let (blocks, graph) = thread::scope(|scope| {
-        let reader = scope.spawn(|| {
+        let reader = thread::Builder::new().spawn_scoped(scope, || {
             let blocks = take_whole(plain, columns::take_blocks)?;
             validate::blocks(&blocks, &header, &profile).map(|()| blocks)
         });
+        let reader = reader.map_err(ReadError::Io)?;
         take_whole(input.plain(Section::Graph)?, |bytes| {
             let bare = columns::take_bare_graph(bytes);
             let blocks = reader.join().unwrap_or_else(|panic| resume_unwind(panic))?;

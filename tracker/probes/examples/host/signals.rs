@@ -148,6 +148,8 @@ fn cancellation_pending() {
         pthread_setcancelstate(1, &mut 0);
     };
     thread::spawn(work).join().unwrap();
+    // SAFETY: nothing after this would act on it, for the exit has nothing to flush.
+    unsafe { libc::pthread_cancel(libc::pthread_self()) };
 }
 
 /// The kernel drops the signals that process 1 does not handle.

@@ -7,7 +7,7 @@ use std::{mem, ptr};
 
 use once_cell::race::OnceRef;
 
-use super::signals::{KeptErrno, Undisturbed, set_of};
+use super::signals::{KeptErrno, Uncancelled, Undisturbed, set_of};
 use super::spare::Stack;
 use super::{clock, thread};
 
@@ -50,6 +50,7 @@ pub(super) fn in_place_of(signal: c_int, handler: libc::sighandler_t) -> Option<
 
 /// Keeps a thread from ending the process in some other way, while another sees a signal through.
 pub fn stand_aside_if_dying() {
+    let _uncancelled = Uncancelled::new();
     while DYING.load(Relaxed) >> 32 == pid() {
         // SAFETY: the call has no arguments.
         unsafe { libc::pause() };

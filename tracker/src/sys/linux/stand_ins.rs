@@ -4,7 +4,7 @@
 use std::ffi::c_int;
 use std::io;
 
-use super::signals::KeptErrno;
+use super::signals::Uncancelled;
 use super::timer;
 
 /// Programs such as those with `ctrlc`, SDL or Python handle a signal only if nobody else does. So they
@@ -77,7 +77,7 @@ fn as_the_only_thread(call: impl Fn() -> c_int) -> c_int {
     let error = io::Error::last_os_error().raw_os_error();
     let may_be_the_timer = outcome < 0 && matches!(error, Some(libc::EINVAL | libc::EUSERS));
     let dismiss = || {
-        let _errno = KeptErrno::new();
+        let _uncancelled = Uncancelled::new();
         timer::dismiss()
     };
     if may_be_the_timer && dismiss() { call() } else { outcome }
