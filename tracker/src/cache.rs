@@ -51,6 +51,14 @@ impl<const WAYS: usize, const VALUE_BITS: u32> Set<WAYS, VALUE_BITS> {
         if least >> VALUE_BITS == 0 { Some(least as u32) } else { None }
     }
 
+    /// Faster than `get` where the entry can be predicted, since the value then need not wait for the tag.
+    #[inline(always)]
+    pub fn get_likely(&self, tag: u64) -> Option<u32> {
+        let mut entries = self.0.iter().map(|entry| entry.load(Acquire));
+        let entry = entries.find(|entry| (entry ^ tag << VALUE_BITS) >> VALUE_BITS == 0)?;
+        Some((entry % (1 << VALUE_BITS)) as u32)
+    }
+
     pub fn insert(&self, tag: u64, value: u32) {
         (1..WAYS).rev().for_each(|way| self.0[way].store(self.0[way - 1].load(Relaxed), Release));
         self.0[0].store(tag << VALUE_BITS | u64::from(value), Release);

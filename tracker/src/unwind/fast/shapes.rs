@@ -67,7 +67,8 @@ impl Shapes {
             let shape = self.cells[cell].as_ref()?;
             if shape.clue == clue
                 && let Some(hash) = shape.hash(question, stack)
-                && let Some(answer) = shape.answers.get(tag(hash)).or_else(|| known(key(hash)))
+                && let Some(answer) =
+                    shape.answers.get_likely(tag(hash)).or_else(|| known(key(hash)))
             {
                 return Some(answer);
             }
