@@ -5,8 +5,8 @@ mod obey;
 use std::any::Any;
 use std::collections::{HashMap, LinkedList};
 use std::hint::black_box;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -79,16 +79,15 @@ fn churned(blocks: usize, random: &mut Rng) -> Heap {
     Box::new(records)
 }
 
-/// The longest that a thread which keeps writing to memory stands still during a snapshot, in seconds.
+/// The longest that a thread which keeps mapping memory stands still during a snapshot, in seconds.
 fn pause() -> String {
-    // The kernel protects memory in the order of its addresses, so a write to a static waits longest.
-    static TURNS: AtomicU64 = AtomicU64::new(0);
     let is_over = AtomicBool::new(false);
     thread::scope(|scope| {
         let busy = scope.spawn(|| {
             let (mut last, mut longest) = (Instant::now(), Duration::ZERO);
             while !is_over.load(Relaxed) {
-                black_box(&TURNS).fetch_add(1, Relaxed);
+                // This needs the lock that the clone holds throughout. A mere write may not wait at all.
+                drop(black_box(Vec::<u8>::with_capacity(33 << 20)));
                 let now = Instant::now();
                 (last, longest) = (now, longest.max(now - last));
             }
